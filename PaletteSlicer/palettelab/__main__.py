@@ -1,0 +1,3 @@
+from palettelab.cli import main
+
+main()

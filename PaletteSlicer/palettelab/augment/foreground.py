@@ -1,0 +1,102 @@
+"""What is tissue in an image, and the one normalisation that training, synthesis and prediction share."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palettelab.tensors.primitives import look_up, sample_positions, slabs
+
+DARKEST = 0.01  # of the intensity range; what is darker is background
+OUTLIERS = 2  # sampled voxels at each end that do not count towards the range
+FLAT_SHARE = 0.6  # a constant background equals its neighbours at least this often; noise and tissue do not
+
+
+@dataclass(frozen=True)
+class Foreground:
+    """A rule that tells tissue from background, and a sample of the image that it was fitted on.
+
+    Background is what lies in the darkest hundredth of the range or, where a constant background sits
+    inside the range (after masking or z-scoring), exactly that value.
+    """
+
+    floor: Tensor
+    background: Tensor
+    positions: Tensor
+    values: Tensor
+
+    @classmethod
+    def of(cls, image: Tensor) -> "Foreground":
+        positions = sample_positions(image)
+        values = look_up(image.reshape(-1), positions)
+        low, high = _range(values, values)
+        threshold = low + DARKEST * (high - low)
+        constant, is_constant = _constant_border(image)
+        inside = is_constant & (constant > threshold)
+        return cls(threshold.masked_fill(inside, -torch.inf), constant.where(inside, threshold), positions, values)
+
+    def mask(self, values: Tensor) -> Tensor:
+        """1 for tissue and 0 for background, in the type of `values`."""
+        return torch.maximum(values, self.floor).ne_(self.background)
+
+    def tissue_range(self) -> tuple[Tensor, Tensor]:
+        """The lowest and highest tissue intensity, ignoring stray voxels. Equal if there is no spread."""
+        outside = self.mask(self.values) == 0
+        low, high = _range(self.values.masked_fill(outside, torch.inf), self.values.masked_fill(outside, -torch.inf))
+        spread = high >= low
+        return low.where(spread, self.background), high.where(spread, self.background)
+
+    def standardise_(self, target: Tensor, image: Tensor) -> Tensor:
+        """Z-score `target` in place over the tissue of `image`, and zero the rest. Flat tissue becomes 1."""
+        weights = self.mask(self.values)
+        # Subtracting a rough mean first keeps the sum of squares accurate in single precision.
+        rough = look_up(target.view(-1), self.positions).dot(weights) / weights.sum().clamp(min=1)
+        sums = []
+        for part in slabs(target):
+            mask = self.mask(image[part])
+            centred = target[part].sub_(rough).mul_(mask)
+            sums += [mask.sum(), centred.sum(), centred.square().sum()]
+        count, total, squares = torch.stack(sums).view(-1, 3).double().sum(0)
+        mean = total / count.clamp(min=1)
+        variance = squares / count.clamp(min=1) - mean**2
+        flat = variance <= 1e-12 * rough**2 + 1e-5 * mean**2
+        scale = variance.rsqrt().masked_fill(flat, 0).float()
+        shift = (-mean * scale).masked_fill(flat, 1).float()
+        for part in slabs(target):
+            target[part].mul_(scale).addcmul_(self.mask(image[part]), shift)
+        return target
+
+
+def normalise(image: Tensor) -> Tensor:
+    """One channel, z-scored over its foreground, on a background of zero."""
+    foreground = Foreground.of(image)
+    low, high = foreground.tissue_range()
+    # A stray voxel far outside the range would otherwise decide the standard deviation.
+    margin = (2 * (high - low)).masked_fill(high == low, torch.inf)
+    return foreground.standardise_(image.clamp(low - margin, high + margin).contiguous(), image)
+
+
+def _range(for_low: Tensor, for_high: Tensor) -> tuple[Tensor, Tensor]:
+    rank = 1 + (OUTLIERS if len(for_low) > 100 else 0)
+    return for_low.topk(rank, largest=False).values[-1], for_high.topk(rank).values[-1]
+
+
+def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:
+    """The commonest value in flat parts of the image's faces, and whether it is a constant background."""
+    image = image.squeeze() if image.numel() > 1 else image
+    rings, flats = [], []
+    for axis in range(image.ndim):
+        faces = image.movedim(axis, 0)[:: max(1, image.shape[axis] - 1)]
+        picks = [slice(0, length - 1, max(1, length // 16)) for length in faces.shape[1:]]
+        values = faces[(slice(None), *picks)]
+        flat = torch.ones_like(values, dtype=torch.bool)
+        for along, pick in enumerate(picks):
+            flat &= values == faces[(slice(None), *picks[:along], slice(1, None, pick.step), *picks[along + 1 :])]
+        rings.append(values.reshape(-1))
+        flats.append(flat.reshape(-1))
+    ring, flat = torch.cat(rings), torch.cat(flats)
+    ordered = ring.masked_fill(~flat, torch.inf).sort().values
+    votes = torch.searchsorted(ordered, ordered, right=True) - torch.arange(len(ordered), device=image.device)
+    most, winner = votes.masked_fill(ordered == torch.inf, 0).max(0, keepdim=True)
+    value = ordered[winner][0]
+    return value, (most[0] > 0) & (most[0] >= FLAT_SHARE * (ring == value).sum())

@@ -1,0 +1,82 @@
+"""YAML files that users write, validated by a typed model."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from palettelab.files import UserError, suggest
+from palettelab.files.documents import read_text
+
+LONGEST_YAML = 1_000_000
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    """Immutable settings, whose keys may be typed in any letter case and are never silently ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        tidy = {re.sub(r"[\s-]+", "_", str(key).strip().lower()): value for key, value in given.items()}
+        if len(tidy) < len(given):
+            raise ValueError("a setting is given twice, in different spellings")
+        for key in tidy:
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no setting '{key}'. {suggest(key, cls.model_fields)}")
+        return tidy
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for the model to convert, so `007`, `no` and `1e-3` mean what was typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            keys = [key for key, _ in node.value]
+            again = next(key for at, key in enumerate(keys) if key.value in (k.value for k in keys[:at]))
+            raise yaml.MarkedYAMLError(problem=f"'{again.value}' is given twice", problem_mark=again.start_mark)
+        return {key: None if value in ("", "null", "~") else value for key, value in mapping.items()}
+
+
+def read_config(path: Path, model: type[Model]) -> Model:
+    """Relative paths inside the file are resolved by the model, against `context["folder"]`."""
+    text = read_text(path)
+    if len(text) > LONGEST_YAML:
+        raise UserError(f"{path}: longer than the limit of {LONGEST_YAML:,} characters.")
+    try:
+        content = yaml.load(text.expandtabs(2).replace("\xa0", " "), _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Put Windows paths in single quotes." if "double-quoted" in (error.context or "") else ""
+        raise UserError(f"{path}{line}: not valid YAML ({error.problem}).{hint}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{path}: not valid YAML.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected lines of the form 'setting: value'.")
+    return validate(content, model, path)
+
+
+def validate(content: dict[str, Any], model: type[Model], path: Path) -> Model:
+    try:
+        return model.model_validate(content, context={"folder": path.parent})
+    except ValidationError as error:
+        raise UserError(f"{path}: {' '.join(_sentences(error))}") from None
+
+
+def _sentences(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        where = ".".join(map(str, problem["loc"]))
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] == "missing":
+            cause = "this setting is required"
+        elif problem["type"] != "value_error" and isinstance(problem["input"], str):
+            cause += f", not '{problem['input']}'"
+        yield f"{where}{': ' if where else ''}{cause}{'' if cause.endswith('?') else '.'}"

@@ -1,0 +1,61 @@
+"""Bringing volumes onto one grid, in world space."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from palettelab.data.volume import Volume
+from palettelab.files import UserError
+
+
+def same_grid(first: Volume, second: Volume) -> bool:
+    """Whether both have the same voxels in the world, in whatever axis order and direction."""
+    first, second = first.in_ras(), second.in_ras()
+    if first.array.shape != second.array.shape:
+        return False
+    corners = np.array([(*corner, 1) for corner in product(*((0, n - 1) for n in first.array.shape))])
+    return bool(np.abs(corners @ (first.affine - second.affine).T).max() < 0.05 * min(first.spacing))
+
+
+def describe(volume: Volume) -> str:
+    shape = " × ".join(map(str, volume.array.shape))
+    spacing = " × ".join(f"{step:.3g}" for step in volume.spacing)
+    origin = ", ".join(f"{position:.1f}" for position in volume.affine[:3, 3])
+    return f"{shape} voxels of {spacing} mm, origin {origin}"
+
+
+def require_same_grid(volume: Volume, reference: Volume) -> None:
+    if not same_grid(volume, reference):
+        raise _mismatch(volume, reference, "it is not on the grid of")
+
+
+def require_within(labels: Volume, target: Volume, may_lose: float = 0.0) -> None:
+    """Refuse labels of which more than the share `may_lose` lies outside the target's field of view."""
+    to_target = np.linalg.solve(target.affine, labels.affine)
+    voxels = np.argwhere(labels.array)
+    if not len(voxels):
+        voxels = np.array([labels.array.shape]) / 2
+    voxels = voxels[:: len(voxels) // 200_000 + 1]
+    positions = voxels @ to_target[:3, :3].T + to_target[:3, 3]
+    outside = ((positions < -1) | (positions > target.array.shape)).any(axis=1).mean()
+    if outside > may_lose:
+        raise _mismatch(labels, target, f"{max(outside, 0.01):.0%} of its labelled voxels lie outside")
+
+
+def labels_onto(labels: Volume, target: Volume, may_lose: float = 0.0) -> Volume:
+    """The labels on the target's grid, by nearest neighbour in world space."""
+    if same_grid(labels, target):
+        return replace(target.with_ras_array(labels.in_ras().array), name=labels.name)
+    from scipy.ndimage import affine_transform
+
+    require_within(labels, target, may_lose)
+    # Both in RAS order, so that ties between neighbours fall the same way however the files are stored.
+    source, grid = labels.in_ras(), target.in_ras()
+    matrix = np.linalg.solve(source.affine, grid.affine)
+    array = affine_transform(source.array, matrix, output_shape=grid.array.shape, order=0, mode="grid-constant")
+    return replace(target.with_ras_array(array), name=labels.name)
+
+
+def _mismatch(volume: Volume, other: Volume, cause: str) -> UserError:
+    return UserError(f"{volume.name}: {cause} {other.name} ({describe(volume)}, against {describe(other)}).")

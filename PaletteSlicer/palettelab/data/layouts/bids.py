@@ -1,0 +1,83 @@
+"""BIDS folders, with labels under `derivatives/`."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from palettelab.data.cohort import Cohort, Scan
+from palettelab.data.label_names import add_label_names
+from palettelab.data.volume import IMAGE_ENDINGS
+from palettelab.files.documents import image_stem
+
+_NOT_STRUCTURAL = {"func", "dwi", "fmap", "perf"}
+_LABEL_SUFFIXES = {"dseg", "seg", "mask", "roi"}
+_LABEL_ENTITIES = {"desc", "label", "seg", "lesion", "atlas", "space", "res"}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    subject: str
+    entities: dict[str, str]
+    suffixes: list[str]
+
+    @property
+    def is_labels(self) -> bool:
+        return bool(_LABEL_SUFFIXES & {*self.suffixes, *self.entities}) or "lesion" in self.entities
+
+    @property
+    def contrast(self) -> str:
+        entities = [f"{key}-{value}" for key, value in self.entities.items() if key in ("acq", "ce")]
+        return "_".join([*entities, *self.suffixes])
+
+    @property
+    def conditions(self) -> set[str]:
+        """The parts of a name that tie labels to scans: all of a label file's must be the scan's too."""
+        entities = {f"{key}-{value}" for key, value in self.entities.items() if key not in _LABEL_ENTITIES}
+        return entities | (set(self.suffixes) - _LABEL_SUFFIXES)
+
+    def serves(self, scan: "_File") -> bool:
+        # Labels named after `T1w` are not those of `ce-gad_T1w`, which is another contrast.
+        named = [suffix for suffix in self.suffixes if suffix not in _LABEL_SUFFIXES]
+        same = all(self.entities.get(key) == scan.entities.get(key) for key in ("acq", "ce"))
+        return self.conditions <= scan.conditions and (same or not named)
+
+
+def read_bids(root: Path) -> Cohort:
+    cohort = Cohort(root)
+    preferred = root / "derivatives" / "labels"
+    derived = [preferred] if preferred.is_dir() else [root / "derivatives", *sorted(root.glob("derivatives/*"))]
+    raw = _files(root)
+    labels = defaultdict(list)
+    for file in [*raw, *(file for folder in derived for file in _files(folder))]:
+        if file.is_labels:
+            labels[file.subject].append(file)
+    for scan in raw:
+        if scan.is_labels or not scan.suffixes or scan.path.parent.name in _NOT_STRUCTURAL:
+            continue
+        fitting = [file for file in labels[scan.subject] if file.serves(scan)]
+        closest = max((len(file.conditions) for file in fitting), default=0)
+        paths = [file.path for file in fitting if len(file.conditions) == closest]
+        if len(paths) > 1:
+            cohort.problems.append(
+                f"{scan.path}: several label files fit ({', '.join(map(str, paths))}). "
+                "Keep one under derivatives/labels, or list the cohort in a CSV."
+            )
+        cohort.scans.append(Scan(scan.subject, scan.contrast, scan.path, paths[0] if paths else None))
+    used = {scan.labels for scan in cohort.scans}
+    sources = [f for f in derived if any(path and f in path.parents for path in used)]
+    add_label_names(cohort, [*reversed(sources), root])
+    return cohort
+
+
+def _files(folder: Path) -> list[_File]:
+    files = []
+    for subject in sorted(folder.glob("sub-*")):
+        for path in sorted(subject.rglob("sub-*")):
+            if path.name.lower().endswith(IMAGE_ENDINGS):
+                visits = [part for part in path.relative_to(subject).parts[:-1] if part.startswith("ses-")]
+                parts = [part.partition("-") for part in (*visits, *image_stem(path).split("_")[1:])]
+                entities = {key: value for key, dash, value in parts if dash}
+                suffixes = [key for key, dash, _ in parts if not dash]
+                files.append(_File(path, subject.name.removeprefix("sub-"), entities, suffixes))
+    return files

@@ -1,0 +1,47 @@
+"""Writes that appear whole or not at all."""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from palettelab.files.errors import UserError
+
+_PARTIAL = ".partial-"
+
+
+@contextmanager
+def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `folder` once the block has succeeded.
+
+    After a failure nothing is left, not even `folder` if it is new. A file among `inputs` is never replaced.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder}: this is a file, and the output needs a folder.")
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    stage = folder / f"{_PARTIAL}{secrets.token_hex(4)}"
+    stage.mkdir(parents=True)
+    try:
+        yield stage
+        moves = {path: folder / path.relative_to(stage) for path in stage.rglob("*") if path.is_file()}
+        protected = {path.resolve() for path in inputs}
+        for target in moves.values():
+            if target.resolve() in protected:
+                raise UserError(f"{target}: the output would replace this input. Choose another place.")
+        # JSON documents go last, because their presence is what marks a result as finished.
+        for path in sorted(moves, key=lambda path: path.suffix == ".json"):
+            moves[path].parent.mkdir(exist_ok=True)
+            path.replace(moves[path])
+    finally:
+        shutil.rmtree(stage)
+        for path in created:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a folder is absent or holds only what a killed write left behind."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(path.name.startswith(_PARTIAL) for path in folder.iterdir())

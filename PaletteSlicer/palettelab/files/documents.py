@@ -1,0 +1,53 @@
+"""Text files, and the JSON documents that carry a format version."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from palettelab.files.errors import UserError, require_file
+
+FORMAT_VERSIONS = {"model": 1, "run": 1, "study": 1, "variants": 1}
+
+
+def read_text(path: Path) -> str:
+    require_file(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected a JSON object.")
+    return content
+
+
+def write_document(path: Path, kind: str, content: dict[str, Any]) -> None:
+    document = {"format": f"palettelab-{kind}", "format_version": FORMAT_VERSIONS[kind], **content}
+    path.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_document(path: Path, kind: str) -> dict[str, Any]:
+    content = read_json(path)
+    version = content.pop("format_version", None)
+    if content.pop("format", None) != f"palettelab-{kind}" or not isinstance(version, int):
+        raise UserError(f"{path}: this is not a palettelab {kind} file.")
+    if version > FORMAT_VERSIONS[kind]:
+        raise UserError(f"{path}: a newer palettelab wrote this (format {version}). Upgrade to open it.")
+    return content
+
+
+def file_name(text: str) -> str:
+    """Users' text as part of a file name that is legal on every system."""
+    return re.sub(r"[^\w+-]+", "-", text).strip("-")[:60] or "unnamed"
+
+
+def image_stem(path: Path) -> str:
+    """An image's file name without its ending, `.nii.gz` included."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem

@@ -1,0 +1,90 @@
+"""Tables as people save them: any usual separator, a title above the header, empty rows, any letter case."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from palettelab.files.documents import read_text
+from palettelab.files.errors import UserError
+
+# A spreadsheet runs a cell that starts with one of these, so such text is written behind an apostrophe.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a table, by lower-case column name."""
+
+    where: str
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def required(self, column: str) -> str:
+        if not self[column]:
+            raise UserError(f"{self.where}: the column '{column}' is empty.")
+        return self[column]
+
+    def number(self, column: str) -> float:
+        """The cell as a number, with a decimal point or comma; NaN where it is blank."""
+        text = self[column]
+        if text.casefold() in ("", "na", "n/a", "#n/a", "null", "none"):
+            return float("nan")
+        try:
+            return float(text.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            raise UserError(f"{self.where}: '{text}' in the column '{column}' is not a number.") from None
+
+
+def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> list[Row]:
+    """The rows below the first line that names every required column."""
+    text = read_text(path)
+    missing = list(required)
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)  # noqa: B023
+        try:
+            for where, cells in lines:
+                names = [re.sub(r"[\s_-]+", "_", cell.strip().casefold()) for cell in cells]
+                header = [(aliases or {}).get(name, name) for name in names]
+                missing = min(missing, [name for name in required if name not in header], key=len)
+                if not missing:
+                    if twice := [name for name in header if name and header.count(name) > 1]:
+                        raise UserError(f"{where}: there are two columns for '{twice[0]}'.")
+                    return _rows(lines, header, cells)
+        except csv.Error as error:
+            raise UserError(f"{path}, line {reader.line_num}: not a readable table ({error}).") from None
+    raise UserError(f"{path}: no column named {', '.join(missing)}. The header needs {', '.join(required)}.")
+
+
+def _rows(lines: Iterable[tuple[str, list[str]]], header: list[str], header_cells: list[str]) -> list[Row]:
+    rows = []
+    for where, cells in lines:
+        values = [_unescape(cell.strip()) for cell in cells]
+        if not any(values) or cells == header_cells:
+            continue
+        if any(values[len(header) :]):
+            raise UserError(f"{where}: more cells than the header has. Quote cells that hold the separator.")
+        rows.append(Row(where, dict(zip(header, values, strict=False))))
+    return rows
+
+
+def write_table(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return "" if value is None or value != value else value
+
+
+def _unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text

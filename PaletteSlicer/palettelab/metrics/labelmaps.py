@@ -1,0 +1,46 @@
+"""Arrays of label values: validation, and where each label lies."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from palettelab.files import UserError
+
+LARGEST_LABEL = 65_535
+Box = tuple[slice, ...]
+
+
+def as_labels(values: ArrayLike, name: str) -> np.ndarray:
+    """The values in the smallest unsigned type, refused unless they are label numbers."""
+    array = np.asarray(values)
+    if array.dtype in (np.uint8, np.uint16):
+        return array
+    if array.dtype == bool:
+        return array.view(np.uint8)
+    low, high = array.min(), array.max()
+    if not -0.5 < low <= high <= LARGEST_LABEL:
+        raise UserError(f"{name}: labels must run from 0 to {LARGEST_LABEL}, not from {low:g} to {high:g}.")
+    small = np.uint8 if high <= 255 else np.uint16
+    labels = array.astype(small)
+    if array.dtype.kind == "f" and not np.array_equal(labels, array):
+        labels = np.rint(array).astype(small)
+        if np.abs(labels - array).max() > 1e-2:
+            raise UserError(f"{name}: the values are not whole numbers, so this is not a label map.")
+    return labels
+
+
+def bounding_box(array: np.ndarray) -> Box | None:
+    """The slices around all non-zero values, or None if there are none."""
+    box: list[slice] = []
+    while array.ndim:
+        used = np.flatnonzero(array.reshape(len(array), -1).max(axis=1))
+        if not len(used):
+            return None
+        box.append(slice(used[0], used[-1] + 1))
+        array = array[box[-1]].max(axis=0)
+    return tuple(box)
+
+
+def label_values(labels: np.ndarray) -> list[int]:
+    """The non-zero values present, in order."""
+    flat = labels.ravel(order="K")
+    return np.flatnonzero(np.bincount(flat[flat != 0])).tolist()

@@ -1,0 +1,100 @@
+"""NGF maps and means, from Sobel gradients."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from palettelab.files import UserError
+from palettelab.ngf.roi import standard_roi
+from palettelab.tensors.primitives import from_array, slabs
+
+EPSILON = 1e-5
+FEWEST_ROI_VOXELS = 200
+Image = np.ndarray | Tensor
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """`map` covers the whole image; `mean` covers the ROI, and is None where that is too small."""
+
+    mean: float | None
+    map: Tensor | None
+
+
+class Texture:
+    """A source image with its ROI, ready to be compared with any number of variants."""
+
+    def __init__(self, source: Image, ct: bool | None = None) -> None:
+        self._shape = _spatial_shape(source)
+        # NGF does not depend on the order of the axes, so work in the order that the voxels lie in memory.
+        self._reversed = isinstance(source, np.ndarray) and source.flags.f_contiguous
+        self._source = self._tensor(source)
+        roi = standard_roi(self._source.cpu().numpy(), ct)
+        self._roi = torch.from_numpy(roi.view(np.uint8)).to(self._source.device)
+        self.roi_voxels = int(np.count_nonzero(roi))
+        self.chance = 1 / len(self._shape)
+        mean = self._source.mean()
+        squares = sum((self._source[part] - mean).square_().sum() for part in slabs(self._source))
+        self._sd = math.sqrt(squares / self._source.numel()) or 1.0
+
+    def compare(self, variant: Image, with_map: bool = True) -> Similarity:
+        if _spatial_shape(variant) != self._shape:
+            raise UserError(f"The variant has shape {tuple(variant.shape)}, but the source has {self._shape}.")
+        other = self._tensor(variant).to(self._source.device)
+        whole = torch.empty_like(other) if with_map else None
+        total = torch.zeros((), dtype=torch.float64, device=other.device)
+        for part in slabs(other, thinnest=4):
+            ours, theirs = _sobel(self._source, part), _sobel(other, part)
+            # Dividing by the source's variance is the z-scoring that the measure starts with.
+            norms = _dot(ours, ours).div_(self._sd**2).add_(EPSILON**2).mul_(_dot(theirs, theirs).add_(EPSILON**2))
+            agreement = _dot(ours, theirs).div_(self._sd).square_()
+            values = torch.div(agreement, norms, out=agreement if whole is None else whole[part])
+            total += norms.copy_(self._roi[part]).mul_(values).sum()
+        if whole is not None:
+            whole = (whole.permute(*reversed(range(whole.ndim))) if self._reversed else whole).reshape(variant.shape)
+        return Similarity(float(total) / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole)
+
+    def _tensor(self, image: Image) -> Tensor:
+        if isinstance(image, np.ndarray):
+            return from_array(image.squeeze().T if self._reversed else image.squeeze())
+        tensor = image.detach().squeeze().float()
+        return (tensor.permute(*reversed(range(tensor.ndim))) if self._reversed else tensor).contiguous()
+
+
+def _spatial_shape(image: Image) -> tuple[int, ...]:
+    shape = tuple(length for length in image.shape if length != 1)
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise UserError(f"NGF needs one 2-D or 3-D image, not the shape {tuple(image.shape)}.")
+    return shape
+
+
+def _sobel(image: Tensor, part: slice) -> list[Tensor]:
+    """The gradient of one slab, with the image's edge repeated beyond it."""
+    low, high = max(part.start - 1, 0), min(part.stop + 1, len(image))
+    padding = [1, 1] * (image.ndim - 1) + [low - part.start + 1, part.stop + 1 - high]
+    padded = functional.pad(image[None, low:high], padding, mode="replicate")[0]
+    gradients = []
+    for direction in range(image.ndim):
+        # Differences come first: they are exact where the image is nearly flat, and NGF is touchy there.
+        gradient = _shifted(padded, direction, 2, 2) - _shifted(padded, direction, 0, 2)
+        for axis in range(image.ndim):
+            if axis != direction:
+                sides = _shifted(gradient, axis, 0, 2) + _shifted(gradient, axis, 2, 2)
+                gradient = sides.add_(_shifted(gradient, axis, 1, 2), alpha=2)
+        gradients.append(gradient)
+    return gradients
+
+
+def _shifted(tensor: Tensor, axis: int, start: int, lost: int) -> Tensor:
+    return tensor.narrow(axis, start, tensor.shape[axis] - lost)
+
+
+def _dot(first: list[Tensor], second: list[Tensor]) -> Tensor:
+    total = first[0] * second[0]
+    for one, other in zip(first[1:], second[1:], strict=True):
+        total.addcmul_(one, other)
+    return total

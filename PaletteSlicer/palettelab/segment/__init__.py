@@ -1,0 +1,1 @@
+"""Planning, training and running a segmentation network."""

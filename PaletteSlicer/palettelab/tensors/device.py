@@ -1,0 +1,49 @@
+"""Choosing the device, and naming it."""
+
+import logging
+
+import torch
+
+from palettelab.files import UserError
+
+log = logging.getLogger(__name__)
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The named device or, for `auto`, a GPU that can really run a convolution, or else the CPU."""
+    automatic = name == "auto"
+    if automatic:
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        if device.type not in ("cpu", "cuda"):
+            raise RuntimeError("use auto, cpu, cuda or cuda:N")
+        if device.type == "cuda":
+            probe = torch.ones(1, 1, 3, 3, 3, device=device)
+            torch.nn.functional.conv3d(probe, probe).item()
+    except (RuntimeError, AssertionError) as error:
+        problem = f"The device '{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}."
+        if not automatic:
+            raise UserError(problem) from None
+        log.warning("%s Using the CPU.", problem)
+        device = torch.device("cpu")
+    log.info("Device: %s", describe_device(device))
+    return device
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"GPU ({torch.cuda.get_device_name(device)})"
+    threads = torch.get_num_threads()
+    return f"CPU ({threads} thread{'s' * (threads > 1)})"
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Half precision on a GPU; nothing on the CPU."""
+    on_gpu = device.type == "cuda"
+    return torch.autocast("cuda" if on_gpu else "cpu", enabled=on_gpu)
+
+
+def fits_on(device: torch.device, size: int) -> bool:
+    """Whether that many bytes can stay on a GPU and still leave most of it for the network."""
+    return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4
