@@ -33,7 +33,9 @@ class Foreground:
         threshold = low + DARKEST * (high - low)
         constant, is_constant = _constant_border(image)
         inside = is_constant & (constant > threshold)
-        return cls(threshold.masked_fill(inside, -torch.inf), constant.where(inside, threshold), positions, values)
+        return cls(
+            threshold.masked_fill(inside, -torch.inf), constant.where(inside, threshold), positions, values
+        )
 
     def mask(self, values: Tensor) -> Tensor:
         """1 for tissue and 0 for background, in the type of `values`."""
@@ -42,7 +44,9 @@ class Foreground:
     def tissue_range(self) -> tuple[Tensor, Tensor]:
         """The lowest and highest tissue intensity, ignoring stray voxels. Equal if there is no spread."""
         outside = self.mask(self.values) == 0
-        low, high = _range(self.values.masked_fill(outside, torch.inf), self.values.masked_fill(outside, -torch.inf))
+        low, high = _range(
+            self.values.masked_fill(outside, torch.inf), self.values.masked_fill(outside, -torch.inf)
+        )
         spread = high >= low
         return low.where(spread, self.background), high.where(spread, self.background)
 
@@ -91,7 +95,9 @@ def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:
         values = faces[(slice(None), *picks)]
         flat = torch.ones_like(values, dtype=torch.bool)
         for along, pick in enumerate(picks):
-            flat &= values == faces[(slice(None), *picks[:along], slice(1, None, pick.step), *picks[along + 1 :])]
+            flat &= (
+                values == faces[(slice(None), *picks[:along], slice(1, None, pick.step), *picks[along + 1 :])]
+            )
         rings.append(values.reshape(-1))
         flats.append(flat.reshape(-1))
     ring, flat = torch.cat(rings), torch.cat(flats)

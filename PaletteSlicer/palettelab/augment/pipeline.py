@@ -37,9 +37,13 @@ class Pipeline:
         """
         shape = tuple(images.shape[2:])
         if len(shape) not in (2, 3) or not images.numel():
-            raise UserError(f"Images must have the shape [B, C, *space] in 2-D or 3-D, not {list(images.shape)}.")
+            raise UserError(
+                f"Images must have the shape [B, C, *space] in 2-D or 3-D, not {list(images.shape)}."
+            )
         if labels is not None and labels.shape != (len(images), 1, *shape):
-            raise UserError(f"Labels must have the shape {[len(images), 1, *shape]}, not {list(labels.shape)}.")
+            raise UserError(
+                f"Labels must have the shape {[len(images), 1, *shape]}, not {list(labels.shape)}."
+            )
         steps = (1.0,) * len(shape) if spacing is None else tuple(map(float, spacing))
         if len(steps) != len(shape) or min(steps) <= 0:
             raise UserError(f"The spacing must be {len(shape)} positive numbers, not {spacing}.")
@@ -111,7 +115,9 @@ class Pipeline:
                 for index, channel in enumerate(channels):
                     if rng.random() < step.channel_p:
                         drawn = step.draw(rng, len(shape))
-                        channels[index] = step.apply(channel, None if labels is None else labels[0], drawn, context)
+                        channels[index] = step.apply(
+                            channel, None if labels is None else labels[0], drawn, context
+                        )
         return _stack(channels), labels
 
     def _chosen(self, key: tuple[int, ...]) -> Iterator[tuple[Transform, np.random.Generator]]:

@@ -76,7 +76,9 @@ class Regions:
     def of(cls, edges: Tensor, seeds: dict[int, Tensor], shape: Sequence[int]) -> "Regions":
         """`seeds` holds the voxel coordinates of the cells of each cluster that is divided."""
         starts = [start for points in seeds.values() for start in cell_starts(points, shape)]
-        steps = [1 << CELL_BITS * cluster for cluster, points in seeds.items() for _ in range(len(points) - 1)]
+        steps = [
+            1 << CELL_BITS * cluster for cluster, points in seeds.items() for _ in range(len(points) - 1)
+        ]
         packed = torch.int32 if max(steps, default=0) < 2**28 and len(edges) < 8 else torch.int64
         return cls(edges, torch.stack(starts).int() if starts else None, send(steps, edges, packed))
 

@@ -47,7 +47,9 @@ def cut_patch(
         steps = np.outer(np.arange(length) - (length - 1) / 2, (matrix[:, axis] * unit)[::-1])
         grid = grid.unsqueeze(-2) + send(steps, source)
     mode = "nearest" if nearest else "bilinear"
-    return functional.grid_sample(source[None], grid[None], mode=mode, align_corners=False)[0].to(volume.dtype)
+    return functional.grid_sample(source[None], grid[None], mode=mode, align_corners=False)[0].to(
+        volume.dtype
+    )
 
 
 def _crop(volume: Tensor, low: np.ndarray, high: np.ndarray, device: torch.device) -> Tensor:

@@ -71,7 +71,9 @@ class CheckedCohort:
 
     def require_sound(self) -> "CheckedCohort":
         if len(self.errors) > 1:
-            raise UserError("\n  ".join([f"{self.cohort.path} has {len(self.errors)} problems:", *self.errors]))
+            raise UserError(
+                "\n  ".join([f"{self.cohort.path} has {len(self.errors)} problems:", *self.errors])
+            )
         if self.errors:
             raise UserError(self.errors[0])
         return self

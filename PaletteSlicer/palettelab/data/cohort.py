@@ -48,5 +48,7 @@ class Cohort:
             return known[0]
         matches = [name] if name in known else [c for c in known if c.casefold() == name.casefold()]
         if len(matches) != 1:
-            raise UserError(f"{self.path}: no labelled scan has the contrast '{name}'. {suggest(name, known)}")
+            raise UserError(
+                f"{self.path}: no labelled scan has the contrast '{name}'. {suggest(name, known)}"
+            )
         return matches[0]

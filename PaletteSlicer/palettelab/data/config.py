@@ -42,7 +42,9 @@ class _TextLoader(yaml.BaseLoader):
         if len(mapping) < len(node.value):
             keys = [key for key, _ in node.value]
             again = next(key for at, key in enumerate(keys) if key.value in (k.value for k in keys[:at]))
-            raise yaml.MarkedYAMLError(problem=f"'{again.value}' is given twice", problem_mark=again.start_mark)
+            raise yaml.MarkedYAMLError(
+                problem=f"'{again.value}' is given twice", problem_mark=again.start_mark
+            )
         return {key: None if value in ("", "null", "~") else value for key, value in mapping.items()}
 
 

@@ -53,7 +53,9 @@ def labels_onto(labels: Volume, target: Volume, may_lose: float = 0.0) -> Volume
     # Both in RAS order, so that ties between neighbours fall the same way however the files are stored.
     source, grid = labels.in_ras(), target.in_ras()
     matrix = np.linalg.solve(source.affine, grid.affine)
-    array = affine_transform(source.array, matrix, output_shape=grid.array.shape, order=0, mode="grid-constant")
+    array = affine_transform(
+        source.array, matrix, output_shape=grid.array.shape, order=0, mode="grid-constant"
+    )
     return replace(target.with_ras_array(array), name=labels.name)
 
 

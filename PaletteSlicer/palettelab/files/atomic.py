@@ -31,7 +31,7 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
                 raise UserError(f"{target}: the output would replace this input. Choose another place.")
         # JSON documents go last, because their presence is what marks a result as finished.
         for path in sorted(moves, key=lambda path: path.suffix == ".json"):
-            moves[path].parent.mkdir(exist_ok=True)
+            moves[path].parent.mkdir(parents=True, exist_ok=True)
             path.replace(moves[path])
     finally:
         shutil.rmtree(stage)

@@ -21,3 +21,14 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     if nearest := get_close_matches(name.casefold(), known, n=1):
         return f"Did you mean '{known[nearest[0]]}'?"
     return f"Choose from: {', '.join(known.values())}."
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for a failure that the user can mend; None for one that is a fault of the program."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return "Out of memory. Close other programs, or use a smaller scan or budget."
+    return None

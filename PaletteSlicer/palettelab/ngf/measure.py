@@ -43,20 +43,31 @@ class Texture:
 
     def compare(self, variant: Image, with_map: bool = True) -> Similarity:
         if _spatial_shape(variant) != self._shape:
-            raise UserError(f"The variant has shape {tuple(variant.shape)}, but the source has {self._shape}.")
+            raise UserError(
+                f"The variant has shape {tuple(variant.shape)}, but the source has {self._shape}."
+            )
         other = self._tensor(variant).to(self._source.device)
         whole = torch.empty_like(other) if with_map else None
         total = torch.zeros((), dtype=torch.float64, device=other.device)
         for part in slabs(other, thinnest=4):
             ours, theirs = _sobel(self._source, part), _sobel(other, part)
             # Dividing by the source's variance is the z-scoring that the measure starts with.
-            norms = _dot(ours, ours).div_(self._sd**2).add_(EPSILON**2).mul_(_dot(theirs, theirs).add_(EPSILON**2))
+            norms = (
+                _dot(ours, ours)
+                .div_(self._sd**2)
+                .add_(EPSILON**2)
+                .mul_(_dot(theirs, theirs).add_(EPSILON**2))
+            )
             agreement = _dot(ours, theirs).div_(self._sd).square_()
             values = torch.div(agreement, norms, out=agreement if whole is None else whole[part])
             total += norms.copy_(self._roi[part]).mul_(values).sum()
         if whole is not None:
-            whole = (whole.permute(*reversed(range(whole.ndim))) if self._reversed else whole).reshape(variant.shape)
-        return Similarity(float(total) / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole)
+            whole = (whole.permute(*reversed(range(whole.ndim))) if self._reversed else whole).reshape(
+                variant.shape
+            )
+        return Similarity(
+            float(total) / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole
+        )
 
     def _tensor(self, image: Image) -> Tensor:
         if isinstance(image, np.ndarray):

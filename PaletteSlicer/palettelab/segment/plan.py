@@ -92,7 +92,9 @@ def make_plan(
         divisible = extent / spacing > 1.5
         spacing = np.where(divisible, np.maximum(spacing, 1.03 * spacing[divisible].min()), spacing)
     patch, kernels, strides = _fit_patch(np.maximum(1, np.rint(extent / spacing)), spacing, limits)
-    network = Network(widths=limits.widths[: len(strides)], kernels=kernels, strides=strides, light=limits.light)
+    network = Network(
+        widths=limits.widths[: len(strides)], kernels=kernels, strides=strides, light=limits.light
+    )
     pairs = left_right_pairs(labels, label_names)
     return Plan(
         budget=budget,
@@ -122,7 +124,9 @@ def _fit_patch(
         wanted[np.argmax(np.where(wanted > 1, wanted * spacing, 0))] -= 1
 
 
-def _levels(size: np.ndarray, spacing: np.ndarray, most: int) -> tuple[tuple[Triple, ...], tuple[Triple, ...]]:
+def _levels(
+    size: np.ndarray, spacing: np.ndarray, most: int
+) -> tuple[tuple[Triple, ...], tuple[Triple, ...]]:
     """A coarse axis is neither convolved nor halved until the finer ones have caught up with it."""
     kernels, strides = [], [_triple(np.ones(3))]
     real = size > 1

@@ -49,7 +49,10 @@ def prepare_case(scan: Scan, plan: Plan) -> Case:
     volume, labels = scan.load()
     image = prepare_image(volume, plan, torch.device("cpu"))
     values = labels.in_ras().array
-    nearest = [((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(values.shape, image.shape, strict=True)]
+    nearest = [
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(values.shape, image.shape, strict=True)
+    ]
     class_of = np.zeros(LARGEST_LABEL + 1, np.uint8 if len(plan.labels) < 256 else np.int32)
     class_of[list(plan.labels)] = range(1, len(plan.labels) + 1)
     classes = np.ascontiguousarray(class_of[values[np.ix_(*nearest)]])

@@ -18,13 +18,22 @@ class Sampler:
     """Every other patch is placed on a foreground class; the rest fall anywhere."""
 
     def __init__(
-        self, cases: Sequence[Case], plan: Plan, pipeline: Pipeline, key: tuple[int, ...], device: torch.device
+        self,
+        cases: Sequence[Case],
+        plan: Plan,
+        pipeline: Pipeline,
+        key: tuple[int, ...],
+        device: torch.device,
     ) -> None:
         if fits_on(device, sum(case.image.nbytes + case.classes.nbytes for case in cases)):
-            cases = [replace(case, image=case.image.to(device), classes=case.classes.to(device)) for case in cases]
+            cases = [
+                replace(case, image=case.image.to(device), classes=case.classes.to(device)) for case in cases
+            ]
         self.cases, self.plan, self.pipeline, self.key, self.device = cases, plan, pipeline, key, device
         index = {label: position + 1 for position, label in enumerate(plan.labels)}
-        pairs = None if plan.pairs is None else tuple((index[left], index[right]) for left, right in plan.pairs)
+        pairs = (
+            None if plan.pairs is None else tuple((index[left], index[right]) for left, right in plan.pairs)
+        )
         self.context = Context(plan.spacing, pairs, label_count=len(plan.labels) + 1)
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
@@ -47,7 +56,9 @@ class Sampler:
         if on_foreground and case.locations:
             voxels = case.locations[rng.integers(len(case.locations))]
             # Off centre, so that a structure's place in the patch gives nothing away.
-            centre = voxels[rng.integers(len(voxels))] + rng.integers(-(patch // 4), patch // 4, endpoint=True)
+            centre = voxels[rng.integers(len(voxels))] + rng.integers(
+                -(patch // 4), patch // 4, endpoint=True
+            )
         else:
             centre = rng.integers(shape)
         spare = shape - patch

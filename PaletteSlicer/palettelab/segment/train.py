@@ -60,21 +60,27 @@ class Training:
             model.save(stage)
         return model
 
-    def _fit(self, device: torch.device, progress: Progress, task: str) -> tuple[Model, list[dict[str, float]]]:
+    def _fit(
+        self, device: torch.device, progress: Progress, task: str
+    ) -> tuple[Model, list[dict[str, float]]]:
         plan, pipeline = self.plan, self.recipe.pipeline(training=True)
         cases = [prepare_case(found.scan, plan) for found in self.scans]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed * 1000 + self.fold)
             network = UNet(plan.network, len(plan.labels) + 1).to(device)
         torch.backends.cudnn.benchmark = True
-        trainer = Trainer(network, plan, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), device)
+        trainer = Trainer(
+            network, plan, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), device
+        )
         history = trainer.fit(self.minutes, lambda done: progress(task, done))
         card = ModelCard(
             key=self.key,
             palettelab=palettelab.__version__,
             contrast=self.scans[0].scan.contrast,
             subjects=tuple(sorted({found.scan.subject for found in self.scans})),
-            label_names={label: self.label_names[label] for label in plan.labels if label in self.label_names},
+            label_names={
+                label: self.label_names[label] for label in plan.labels if label in self.label_names
+            },
             recipe=self.recipe.name,
             augmentation=tuple(map(dump_step, pipeline.steps)),
             seed=self.seed,

@@ -27,7 +27,9 @@ class Trainer:
         self.optimiser = (
             torch.optim.AdamW(self.parameters, weight_decay=0.01, fused=fused)
             if plan.optimiser == "adamw"
-            else torch.optim.SGD(self.parameters, momentum=0.99, nesterov=True, weight_decay=3e-5, fused=fused)
+            else torch.optim.SGD(
+                self.parameters, momentum=0.99, nesterov=True, weight_decay=3e-5, fused=fused
+            )
         )
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
 

@@ -4,13 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from palettelab.segment.plan import Network, Triple
+from palettelab.tensors.primitives import instance_norm
+
+
+class InstanceNorm(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return instance_norm(features, self.weight, self.bias)
 
 
 def _block(before: int, after: int, kernel: Triple, stride: Triple = (1, 1, 1)) -> list[nn.Module]:
     padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
     convolution = nn.Conv3d(before, after, kernel, stride, padding, bias=False)
-    # Instance normalisation, in the form that keeps the channels-last layout.
-    return [convolution, nn.GroupNorm(after, after), nn.LeakyReLU(0.01, inplace=True)]
+    return [convolution, InstanceNorm(after), nn.LeakyReLU(0.01, inplace=True)]
 
 
 class UNet(nn.Module):
@@ -19,7 +28,9 @@ class UNet(nn.Module):
         self.light = network.light
         self.encoder, self.up, self.decoder = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         widths = network.widths
-        for level, (width, kernel, stride) in enumerate(zip(widths, network.kernels, network.strides, strict=True)):
+        for level, (width, kernel, stride) in enumerate(
+            zip(widths, network.kernels, network.strides, strict=True)
+        ):
             down = _block(widths[level - 1] if level else 1, width, kernel, stride)
             if level or not self.light:
                 down += _block(width, width, kernel)

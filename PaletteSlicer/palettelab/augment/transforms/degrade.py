@@ -24,7 +24,9 @@ class Noise(Intensity):
     def draw(self, rng: np.random.Generator, ndim: int) -> tuple[float, int]:
         return rng.uniform(*self.sd), int(rng.integers(2**63))
 
-    def apply(self, image: Tensor, labels: Tensor | None, drawn: tuple[float, int], context: Context) -> Tensor:
+    def apply(
+        self, image: Tensor, labels: Tensor | None, drawn: tuple[float, int], context: Context
+    ) -> Tensor:
         sd, seed = drawn
         return gaussian_noise(image, seed).mul_(sd).add_(image)
 

@@ -72,7 +72,9 @@ class Palette(Intensity):
         volume = image.reshape(lengths if len(lengths) == 3 else (-1, 1, (1, *lengths)[-1]))
         painted = blur_(_paint(volume, foreground, drawn), [drawn.sigmas[0]] * 3)
         if labels is not None and self.label_p:
-            self._remap_labels_(painted.view(-1), volume.reshape(-1), labels.reshape(-1), foreground, drawn, context)
+            self._remap_labels_(
+                painted.view(-1), volume.reshape(-1), labels.reshape(-1), foreground, drawn, context
+            )
         blur_(painted, [drawn.sigmas[1]] * 3)
         return foreground.standardise_(painted, volume).view(image.shape)
 

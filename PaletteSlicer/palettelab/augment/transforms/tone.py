@@ -44,6 +44,8 @@ class Gamma(Intensity):
 
     def apply(self, image: Tensor, labels: Tensor | None, drawn: float, context: Context) -> Tensor:
         low, high = image.aminmax()
-        curved = (high - image if self.inverted else image - low).div_((high - low).clamp(min=TINY)).pow_(drawn)
+        curved = (
+            (high - image if self.inverted else image - low).div_((high - low).clamp(min=TINY)).pow_(drawn)
+        )
         gain = image.std(correction=0) / curved.std(correction=0).clamp(min=TINY)
         return curved.sub_(curved.mean()).mul_(-gain if self.inverted else gain).add_(image.mean())

@@ -24,6 +24,8 @@ def read_cohort(path: Path) -> Cohort:
     elif datasets:
         raise UserError(f"{path}: holds several datasets. Name one, such as {datasets[0].parent}.")
     else:
-        raise UserError(f"{path}: not a cohort. Expected sub-* folders (BIDS), dataset.json (nnU-Net) or a CSV.")
+        raise UserError(
+            f"{path}: not a cohort. Expected sub-* folders (BIDS), dataset.json (nnU-Net) or a CSV."
+        )
     cohort.scans.sort(key=lambda scan: (scan.subject, scan.contrast, scan.image))
     return cohort

@@ -46,7 +46,9 @@ class _File:
 def read_bids(root: Path) -> Cohort:
     cohort = Cohort(root)
     preferred = root / "derivatives" / "labels"
-    derived = [preferred] if preferred.is_dir() else [root / "derivatives", *sorted(root.glob("derivatives/*"))]
+    derived = (
+        [preferred] if preferred.is_dir() else [root / "derivatives", *sorted(root.glob("derivatives/*"))]
+    )
     raw = _files(root)
     labels = defaultdict(list)
     for file in [*raw, *(file for folder in derived for file in _files(folder))]:

@@ -14,9 +14,13 @@ def read_nnunet(root: Path) -> Cohort:
         channels = {int(index): str(name) for index, name in dataset["channel_names"].items()}
         labels, ending = dict(dataset["labels"]), str(dataset["file_ending"])
     except (KeyError, ValueError, TypeError, AttributeError):
-        raise UserError(f"{description}: needs channel_names, labels and file_ending, as in nnU-Net v2.") from None
+        raise UserError(
+            f"{description}: needs channel_names, labels and file_ending, as in nnU-Net v2."
+        ) from None
     if "ignore" in labels or not all(str(value).isdigit() for value in labels.values()):
-        raise UserError(f"{description}: each label must be one number; regions and 'ignore' are not supported.")
+        raise UserError(
+            f"{description}: each label must be one number; regions and 'ignore' are not supported."
+        )
     if len(set(channels.values())) < len(channels):
         channels = {index: f"{name}-{index}" for index, name in channels.items()}
 
@@ -30,5 +34,7 @@ def read_nnunet(root: Path) -> Cohort:
         label_file = root / "labelsTr" / f"{case}{ending}"
         cohort.scans.append(Scan(case, channels[int(channel)], path, label_file))
     for case in sorted(cases - {scan.subject for scan in cohort.scans}):
-        cohort.problems.append(f"{root / 'labelsTr' / (case + ending)}: imagesTr has no image for these labels.")
+        cohort.problems.append(
+            f"{root / 'labelsTr' / (case + ending)}: imagesTr has no image for these labels."
+        )
     return cohort

@@ -1,0 +1,19 @@
+"""The `palettelab` command. Each subcommand imports its work when it runs, so that help is instant."""
+
+import sys
+
+from palettelab.cli import images, models, studies
+from palettelab.cli.options import app
+from palettelab.files.errors import explain
+
+__all__ = ["app", "images", "main", "models", "studies"]
+
+
+def main() -> None:
+    try:
+        app(prog_name="palettelab")
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2)

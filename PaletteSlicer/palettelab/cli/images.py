@@ -1,0 +1,117 @@
+"""Commands on single images."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from palettelab.cli.console import number, print_json, showing_progress
+from palettelab.cli.options import Device, Json, Output, Recipe, Seed, app
+
+
+@app.command()
+def augment(
+    image: Annotated[Path, typer.Argument(help="The scan.")],
+    output: Output,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its labels, for the label remap.")
+    ] = None,
+    recipe: Recipe = "palette",
+    count: Annotated[int, typer.Option("-n", "--count", min=1, help="How many, with seeds counting up.")] = 4,
+    seed: Seed = 0,
+    no_blur: Annotated[
+        bool, typer.Option("--no-blur", help="Turn every blur and resolution step off.")
+    ] = False,
+    as_trained: Annotated[
+        bool, typer.Option("--as-trained", help="Draw exactly as the trainer does.")
+    ] = False,
+    maps: Annotated[bool, typer.Option("--maps", help="Also write NGF maps, under ngf/.")] = False,
+    sheet: Annotated[
+        bool, typer.Option("--sheet", help="Also write a picture of variants and maps.")
+    ] = False,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Write seeded variants of a scan.
+
+    Example: palettelab augment T1w.nii.gz --labels seg.nii.gz --recipe palette -n 5 --sheet -o variants
+    """
+    from palettelab.texture.export import augment_file
+
+    with showing_progress() as progress:
+        summary = augment_file(
+            image,
+            output,
+            labels=labels,
+            recipe=recipe,
+            count=count,
+            seed=seed,
+            blur=not no_blur,
+            as_trained=as_trained,
+            maps=maps,
+            sheet=sheet,
+            device=device,
+            progress=progress,
+        )
+    if json:
+        return print_json(summary)
+    for variant in summary["variants"]:
+        print(f"{output / variant['image']}  NGF {number(variant['ngf'], 3)}")
+
+
+@app.command()
+def ngf(
+    source: Annotated[Path, typer.Argument(help="The original scan.")],
+    variant: Annotated[Path, typer.Argument(help="An image on the same grid.")],
+    map_file: Annotated[
+        Path | None, typer.Option("--map", metavar="FILE", help="Write the map here.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Measure how much of a scan's texture a variant keeps.
+
+    Example: palettelab ngf T1w.nii.gz variants/T1w_palette_seed0.nii.gz --map ngf.nii.gz
+    """
+    from palettelab.texture.export import ngf_of_files
+
+    result = ngf_of_files(source, variant, map_file)
+    if json:
+        print_json(result)
+    elif result["ngf"] is None:
+        print(f"No mean NGF: the ROI has only {result['roi_voxels']} voxels.")
+    else:
+        print(
+            f"NGF {result['ngf']:.3f} over {result['roi_voxels']:,} voxels; chance is {result['chance']:.3f}"
+        )
+
+
+@app.command()
+def evaluate(
+    prediction: Annotated[Path, typer.Argument(help="The predicted labels.")],
+    reference: Annotated[Path, typer.Argument(help="The true labels.")],
+    hd95: Annotated[str, typer.Option(help="max-directed (MONAI) or pooled (MedPy).")] = "max-directed",
+    json: Json = False,
+) -> None:
+    """Score a segmentation: Dice, HD95 and ASSD per label.
+
+    Example: palettelab evaluate predictions/T2w_pred.nii.gz seg.nii.gz --json
+    """
+    from palettelab.metrics import HD95_DEFINITIONS
+    from palettelab.segment.evaluate import evaluate as score_files
+
+    scores = score_files(prediction, reference, hd95)
+    if json:
+        return print_json(scores)
+    line = "{:>6} {:>7} {:>9} {:>9}  {}".format
+    print(line("label", "Dice", "HD95 mm", "ASSD mm", "outcome"))
+    for row in scores:
+        print(
+            line(
+                row["label"],
+                number(row["dice"], 4),
+                number(row["hd95"], 2),
+                number(row["assd"], 2),
+                row["outcome"],
+            )
+        )
+    print(f"HD95 is {HD95_DEFINITIONS[hd95]}." if scores else "Both files are empty.")

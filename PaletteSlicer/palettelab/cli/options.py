@@ -1,0 +1,44 @@
+"""The application, and the options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import palettelab
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write to.")]
+Cohort = Annotated[Path, typer.Argument(help="A BIDS folder, an nnU-Net raw folder or a CSV.")]
+Recipe = Annotated[str, typer.Option(metavar="NAME|FILE", help="palette, baseline, none or a YAML file.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random draw.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(palettelab.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Segmentation that survives a change of scanner contrast.
+
+    Example: palettelab demo -o demo-output
+    """
+    from palettelab.cli.console import show_log
+
+    show_log()

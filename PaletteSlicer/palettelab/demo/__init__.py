@@ -1,0 +1,45 @@
+"""The whole job on a simulated cohort."""
+
+from pathlib import Path
+
+from palettelab.demo.simulate import simulate_cohort
+from palettelab.files import UserError
+from palettelab.files.atomic import is_vacant, staged_files
+from palettelab.files.progress import Progress, silent
+from palettelab.report.page import Page
+from palettelab.study.engine import run_study
+from palettelab.texture.export import augment_file
+
+STUDY = """\
+title: simulated cohort
+cohort: simulated-cohort
+train_contrast: T1w
+arms: [baseline, palette]
+folds: 2
+seeds: [0]
+budget: quick
+steps: {steps}
+"""
+
+
+def run_demo(
+    output: Path, *, subjects: int, steps: int, device: str = "auto", progress: Progress = silent
+) -> Page:
+    """Write `simulated-cohort/`, `variants/`, `study.yaml` and `study/`. A second run reuses the models."""
+    cohort = output / "simulated-cohort"
+    if not is_vacant(output) and not cohort.is_dir():
+        raise UserError(f"{output}: already holds other files. Choose a new folder.")
+    with staged_files(output) as stage:
+        scans = simulate_cohort(stage / cohort.name, subjects, progress)
+        (stage / "study.yaml").write_text(STUDY.format(steps=steps), encoding="utf-8")
+        first = scans[0]
+        augment_file(
+            first.image,
+            stage / "variants",
+            labels=first.labels,
+            count=5,
+            maps=True,
+            sheet=True,
+            device=device,
+        )
+    return run_study(output / "study.yaml", output / "study", device=device, progress=progress)

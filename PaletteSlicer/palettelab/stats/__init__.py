@@ -1,0 +1,1 @@
+"""Paired statistics, with the subject as the unit."""

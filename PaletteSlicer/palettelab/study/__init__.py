@@ -1,0 +1,1 @@
+"""Cross-validated studies: their runs, scores and report."""

@@ -1,0 +1,1 @@
+"""Variants of a scan, and how much of its texture they keep."""

@@ -1,0 +1,87 @@
+"""Variants and NGF maps, from files to files."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from palettelab.augment.recipes import find_recipe
+from palettelab.data.grids import require_same_grid
+from palettelab.data.volume import read, read_labels, write
+from palettelab.files import UserError
+from palettelab.files.atomic import staged_files
+from palettelab.files.documents import write_document
+from palettelab.files.progress import Progress, silent
+from palettelab.files.variant_names import VariantNames
+from palettelab.ngf.measure import Texture
+from palettelab.tensors.device import choose_device
+from palettelab.texture.variants import Source
+
+WRITERS = 4
+
+
+def augment_file(
+    image: Path,
+    output: Path,
+    *,
+    labels: Path | None = None,
+    recipe: str = "palette",
+    count: int = 4,
+    seed: int = 0,
+    blur: bool = True,
+    as_trained: bool = False,
+    maps: bool = False,
+    sheet: bool = False,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Write the variants of seeds `seed`, `seed + 1` and so on, and return the summary written beside them."""
+    pipeline = find_recipe(recipe).pipeline(training=as_trained, blur=blur)
+    volume, mask = read(image), read_labels(labels) if labels else None
+    source = Source(volume, mask, choose_device(device))
+    names = VariantNames(image, pipeline.name, blur, as_trained)
+    summary: dict[str, Any] = {"source": image.name, **source.describe(pipeline), "variants": []}
+    contact_sheet = None
+    if sheet:
+        from palettelab.texture.sheet import Sheet
+
+        contact_sheet = Sheet(source)
+    # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
+    with staged_files(output, filter(None, [image, labels])) as stage, ThreadPoolExecutor(WRITERS) as pool:
+        writes: list[Future[None]] = []
+        for done, variant in enumerate(
+            source.variants(pipeline, range(seed, seed + count), maps or sheet), 1
+        ):
+            volumes = {
+                "image": variant.image,
+                "labels": variant.labels,
+                "ngf_map": variant.ngf_map if maps else None,
+            }
+            files = {}
+            for kind, name in names.volumes(variant.seed).items():
+                if made := volumes[kind]:
+                    files[kind] = name
+                    (stage / name).parent.mkdir(exist_ok=True)
+                    writes.append(pool.submit(write, stage / name, made))
+            while len(writes) > (WRITERS if done < count else 0):
+                writes.pop(0).result()
+            summary["variants"].append({"seed": variant.seed, "ngf": variant.ngf, **files})
+            if contact_sheet:
+                contact_sheet.add(variant)
+            progress("Making variants", done / count)
+        if contact_sheet:
+            (stage / names.sheet).write_bytes(contact_sheet.png())
+        write_document(stage / names.summary, "variants", summary)
+    return summary
+
+
+def ngf_of_files(source: Path, variant: Path, map_file: Path | None = None) -> dict[str, Any]:
+    if map_file and not map_file.name.lower().endswith((".nii", ".nii.gz")):
+        raise UserError(f"{map_file}: the map's name must end in .nii or .nii.gz.")
+    original, changed = read(source), read(variant)
+    require_same_grid(changed, original)
+    texture = Texture(original.in_ras().array)
+    similarity = texture.compare(changed.in_ras().array, with_map=map_file is not None)
+    if map_file and similarity.map is not None:
+        with staged_files(map_file.parent, [source, variant]) as stage:
+            write(stage / map_file.name, original.with_ras_array(similarity.map.numpy()))
+    return {"ngf": similarity.mean, "chance": texture.chance, "roi_voxels": texture.roi_voxels}

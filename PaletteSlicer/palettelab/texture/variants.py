@@ -1,0 +1,69 @@
+"""Seeded variants of one scan with their NGF: the one route for the command line, the demo and Slicer."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from palettelab.augment.foreground import normalise
+from palettelab.augment.pipeline import Pipeline
+from palettelab.augment.recipes import dump_step
+from palettelab.data.grids import labels_onto
+from palettelab.data.volume import Volume
+from palettelab.ngf.measure import Texture
+from palettelab.tensors.primitives import from_array
+
+LABELS_MAY_LOSE = 0.01
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Volumes are on the source's own grid. `labels` is set only where voxels may have moved."""
+
+    seed: int
+    image: Volume
+    labels: Volume | None
+    ngf: float | None
+    ngf_map: Volume | None
+
+
+class Source:
+    """A scan, prepared once for any number of variants."""
+
+    def __init__(self, volume: Volume, labels: Volume | None, device: torch.device) -> None:
+        self.volume, self.ras = volume, volume.in_ras()
+        self._image = from_array(self.ras.array).to(device)[None, None]
+        self.labels = self._labels = None
+        if labels is not None:
+            self.labels = labels_onto(labels, self.ras, LABELS_MAY_LOSE).array
+            ordered = np.array(
+                self.labels, np.uint8 if self.labels.dtype == np.uint8 else np.int32, order="C"
+            )
+            self._labels = torch.from_numpy(ordered).to(device)[None, None]
+        self.texture = Texture(self._image)
+
+    def variants(self, pipeline: Pipeline, seeds: Iterable[int], with_maps: bool) -> Iterator[Variant]:
+        start = self._image if pipeline.normalises else normalise(self._image[0, 0])[None, None]
+        for seed in seeds:
+            image, labels = pipeline(start, self._labels, seed=seed, spacing=self.ras.spacing)
+            texture = self.texture
+            if pipeline.moves_voxels:
+                texture = Texture(pipeline.movements()(self._image, seed=seed, spacing=self.ras.spacing)[0])
+            similarity = texture.compare(image, with_maps)
+            yield Variant(
+                seed,
+                self._on_own_grid(image),
+                self._on_own_grid(labels) if labels is not None and pipeline.moves_voxels else None,
+                similarity.mean,
+                None if similarity.map is None else self._on_own_grid(similarity.map),
+            )
+
+    def describe(self, pipeline: Pipeline) -> dict[str, Any]:
+        """What must be kept beside a seed to make its variant again, and to read its NGF."""
+        steps = [dump_step(step) for step in pipeline.steps]
+        return {"recipe": pipeline.name, "steps": steps, "ngf_chance": self.texture.chance}
+
+    def _on_own_grid(self, tensor: torch.Tensor) -> Volume:
+        return self.volume.with_ras_array(tensor[0, 0].cpu().numpy())
