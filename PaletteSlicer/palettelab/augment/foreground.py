@@ -87,7 +87,7 @@ def _range(for_low: Tensor, for_high: Tensor) -> tuple[Tensor, Tensor]:
 
 def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:
     """The commonest value in flat parts of the image's faces, and whether it is a constant background."""
-    image = image.squeeze() if image.numel() > 1 else image
+    image = torch.atleast_1d(image.squeeze())
     rings, flats = [], []
     for axis in range(image.ndim):
         faces = image.movedim(axis, 0)[:: max(1, image.shape[axis] - 1)]

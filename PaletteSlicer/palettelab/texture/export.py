@@ -34,7 +34,7 @@ def augment_file(
     device: str = "auto",
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Write the variants of seeds `seed`, `seed + 1` and so on, and return the summary written beside them."""
+    """Write variants with seeds counting up from `seed`, and return the summary that lies beside them."""
     pipeline = find_recipe(recipe).pipeline(training=as_trained, blur=blur)
     volume, mask = read(image), read_labels(labels) if labels else None
     source = Source(volume, mask, choose_device(device))
@@ -51,15 +51,10 @@ def augment_file(
         for done, variant in enumerate(
             source.variants(pipeline, range(seed, seed + count), maps or sheet), 1
         ):
-            volumes = {
-                "image": variant.image,
-                "labels": variant.labels,
-                "ngf_map": variant.ngf_map if maps else None,
-            }
             files = {}
-            for kind, name in names.volumes(variant.seed).items():
-                if made := volumes[kind]:
-                    files[kind] = name
+            for kind, made in variant.volumes().items():
+                if maps or kind != "ngf_map":
+                    files[kind] = name = names.volumes(variant.seed)[kind]
                     (stage / name).parent.mkdir(exist_ok=True)
                     writes.append(pool.submit(write, stage / name, made))
             while len(writes) > (WRITERS if done < count else 0):

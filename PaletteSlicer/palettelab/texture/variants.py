@@ -28,6 +28,10 @@ class Variant:
     ngf: float | None
     ngf_map: Volume | None
 
+    def volumes(self) -> dict[str, Volume]:
+        made = {"image": self.image, "labels": self.labels, "ngf_map": self.ngf_map}
+        return {kind: volume for kind, volume in made.items() if volume}
+
 
 class Source:
     """A scan, prepared once for any number of variants."""

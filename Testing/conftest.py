@@ -1,0 +1,35 @@
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from phantoms import bids_cohort
+
+from palettelab.cli import main
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no public test data in {folder}; set PALETTELAB_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """Four subjects in two contrasts, with the sparse label 2035. Tests must not change it."""
+    return bids_cohort(tmp_path_factory.mktemp("cohort"), label=2035)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["palettelab", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
+
+    return run
