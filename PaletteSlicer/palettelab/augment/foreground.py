@@ -20,8 +20,8 @@ class Foreground:
     inside the range (after masking or z-scoring), exactly that value.
     """
 
-    floor: Tensor
     background: Tensor
+    is_inside: Tensor
     positions: Tensor
     values: Tensor
 
@@ -33,13 +33,13 @@ class Foreground:
         threshold = low + DARKEST * (high - low)
         constant, is_constant = _constant_border(image)
         inside = is_constant & (constant > threshold)
-        return cls(
-            threshold.masked_fill(inside, -torch.inf), constant.where(inside, threshold), positions, values
-        )
+        return cls(constant.where(inside, threshold), inside, positions, values)
 
     def mask(self, values: Tensor) -> Tensor:
         """1 for tissue and 0 for background, in the type of `values`."""
-        return torch.maximum(values, self.floor).ne_(self.background)
+        if values.is_cpu:  # where asking which rule holds costs nothing, and saves a pass
+            return (torch.ne if self.is_inside else torch.gt)(values, self.background, out=torch.empty_like(values))
+        return torch.where(self.is_inside, values != self.background, values > self.background).to(values.dtype)
 
     def tissue_range(self) -> tuple[Tensor, Tensor]:
         """The lowest and highest tissue intensity, ignoring stray voxels. Equal if there is no spread."""
@@ -59,7 +59,7 @@ class Foreground:
         for part in slabs(target):
             mask = self.mask(image[part])
             centred = target[part].sub_(rough).mul_(mask)
-            sums += [mask.sum(), centred.sum(), centred.square().sum()]
+            sums += [mask.sum(), centred.sum(), centred.view(-1).dot(centred.view(-1))]
         count, total, squares = torch.stack(sums).view(-1, 3).double().sum(0)
         mean = total / count.clamp(min=1)
         variance = squares / count.clamp(min=1) - mean**2

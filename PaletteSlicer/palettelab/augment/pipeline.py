@@ -12,6 +12,7 @@ from torch import Tensor
 from palettelab.augment.resample import cut_patch
 from palettelab.augment.transform import Context, Intensity, Spatial, Transform
 from palettelab.files import UserError
+from palettelab.tensors.primitives import empty_floats
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Pipeline:
         if seed is None:
             seed = int(torch.randint(2**62, ()))
         context = Context(steps, tuple(pairs))
+        given = labels
+        if labels is not None and labels.dtype in (torch.uint16, torch.uint32, torch.uint64):
+            labels = labels.int()  # torch can do little else with these types
         samples = [
             self.patch(
                 image.detach().float(),
@@ -65,9 +69,9 @@ class Pipeline:
         result = _stack([image for image, _ in samples])
         if result.untyped_storage() is images.untyped_storage():
             result = result.clone()
-        if labels is not None and self.moves_voxels:
-            labels = torch.stack([moved for _, moved in samples if moved is not None])
-        return result.to(images.dtype) if images.is_floating_point() else result, labels
+        if given is not None and self.moves_voxels:
+            given = torch.stack([moved for _, moved in samples if moved is not None]).to(given.dtype)
+        return result.to(images.dtype) if images.is_floating_point() else result, given
 
     @property
     def moves_voxels(self) -> bool:
@@ -132,8 +136,10 @@ class Pipeline:
 
 
 def _stack(tensors: list[Tensor]) -> Tensor:
-    """`torch.stack`, without the copy for a single tensor."""
-    return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
+    """`torch.stack` for images, without the copy if there is just one."""
+    if len(tensors) == 1:
+        return tensors[0][None]
+    return torch.stack(tensors, out=empty_floats((len(tensors), *tensors[0].shape), tensors[0]))
 
 
 def _swap(labels: Tensor, pairs: Iterable[tuple[int, int]]) -> Tensor:

@@ -30,11 +30,11 @@ def cluster_edges(values: Tensor, weights: Tensor, clusters: int) -> Tensor:
     return ((centres[:-1] + centres[1:]) / 2).float()
 
 
-def cluster_of(values: Tensor, edges: Tensor) -> Tensor:
-    """How many edges lie below each value. For so few, comparing beats searching."""
+def cluster_of(values: Tensor, edges: Tensor, unit: int = 1) -> Tensor:
+    """How many edges lie below each value, times `unit`. For so few, comparing beats searching."""
     count, above = torch.zeros_like(values), torch.empty_like(values)
     for edge in edges:
-        count += torch.gt(values, edge, out=above)
+        count.add_(torch.gt(values, edge, out=above), alpha=unit)
     return count.int()
 
 
@@ -83,22 +83,21 @@ class Regions:
         return cls(edges, torch.stack(starts).int() if starts else None, send(steps, edges, packed))
 
     def in_slab(self, values: Tensor, part: slice) -> Tensor:
-        clusters = cluster_of(values, self.edges)
         if self.starts is None:
-            return clusters.mul_(MOST_CELLS)
+            return cluster_of(values, self.edges, MOST_CELLS).long()
         starts = self.starts[:, part].movedim(0, -1).long()
         jumps = self.steps.new_zeros((*values.shape[:2], values.shape[2] + 1))
         jumps.scatter_add_(2, starts, self.steps.expand(starts.shape))
-        return _unpack(jumps[..., :-1].cumsum(2, dtype=jumps.dtype), clusters)
+        return _unpack(jumps[..., :-1].cumsum(2, dtype=jumps.dtype), cluster_of(values, self.edges, CELL_BITS))
 
     def at(self, clusters: Tensor, rows: Tensor, along: Tensor) -> Tensor:
         """The regions of single voxels, given by their flat row and their position along it."""
         if self.starts is None:
-            return clusters * MOST_CELLS
+            return clusters.long() * MOST_CELLS
         passed = self.starts.flatten(1).gather(1, rows.expand(len(self.steps), -1)).le_(along.int())
-        return _unpack((passed * self.steps[:, None]).sum(0, dtype=self.steps.dtype), clusters)
+        return _unpack((passed * self.steps[:, None]).sum(0, dtype=self.steps.dtype), clusters * CELL_BITS)
 
 
-def _unpack(packed: Tensor, clusters: Tensor) -> Tensor:
-    cells = packed.bitwise_right_shift_(clusters * CELL_BITS).bitwise_and_(MOST_CELLS - 1)
-    return cells.add_(clusters, alpha=MOST_CELLS)
+def _unpack(packed: Tensor, shifts: Tensor) -> Tensor:
+    cells = packed.bitwise_right_shift_(shifts).bitwise_and_(MOST_CELLS - 1)
+    return cells.add_(shifts, alpha=MOST_CELLS // CELL_BITS).long()

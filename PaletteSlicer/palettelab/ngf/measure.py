@@ -1,6 +1,5 @@
 """NGF maps and means, from Sobel gradients."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from palettelab.files import UserError
+from palettelab.metrics.labelmaps import Box, bounding_box
 from palettelab.ngf.roi import standard_roi
-from palettelab.tensors.primitives import from_array, slabs
+from palettelab.tensors.primitives import empty_floats, from_array, slabs
 
 EPSILON = 1e-5
 FEWEST_ROI_VOXELS = 200
@@ -37,9 +37,8 @@ class Texture:
         self._roi = torch.from_numpy(roi.view(np.uint8)).to(self._source.device)
         self.roi_voxels = int(np.count_nonzero(roi))
         self.chance = 1 / len(self._shape)
-        mean = self._source.mean()
-        squares = sum((self._source[part] - mean).square_().sum() for part in slabs(self._source))
-        self._sd = math.sqrt(squares / self._source.numel()) or 1.0
+        flat = self._source.view(-1)
+        self._variance = abs(float(flat.dot(flat) / len(flat) - flat.mean() ** 2)) or 1.0
 
     def compare(self, variant: Image, with_map: bool = True) -> Similarity:
         if _spatial_shape(variant) != self._shape:
@@ -47,20 +46,17 @@ class Texture:
                 f"The variant has shape {tuple(variant.shape)}, but the source has {self._shape}."
             )
         other = self._tensor(variant).to(self._source.device)
-        whole = torch.empty_like(other) if with_map else None
+        whole = empty_floats(other.shape, other).zero_() if with_map else None
         total = torch.zeros((), dtype=torch.float64, device=other.device)
         for part in slabs(other, thinnest=4):
-            ours, theirs = _sobel(self._source, part), _sobel(other, part)
-            # Dividing by the source's variance is the z-scoring that the measure starts with.
-            norms = (
-                _dot(ours, ours)
-                .div_(self._sd**2)
-                .add_(EPSILON**2)
-                .mul_(_dot(theirs, theirs).add_(EPSILON**2))
-            )
-            agreement = _dot(ours, theirs).div_(self._sd).square_()
-            values = torch.div(agreement, norms, out=agreement if whole is None else whole[part])
-            total += norms.copy_(self._roi[part]).mul_(values).sum()
+            if not (box := self._worth_measuring(part, with_map)):
+                continue
+            ours, theirs = _sobel(self._source, box), _sobel(other, box)
+            # Scaling epsilon with the source is the same as z-scoring it.
+            norms = _dot(ours, ours, EPSILON**2 * self._variance).mul_(_dot(theirs, theirs, EPSILON**2))
+            agreement = _dot(ours, theirs, 0).square_()
+            values = torch.div(agreement, norms, out=agreement if whole is None else whole[box])
+            total += norms.copy_(self._roi[box]).mul_(values).sum()
         if whole is not None:
             whole = (whole.permute(*reversed(range(whole.ndim))) if self._reversed else whole).reshape(
                 variant.shape
@@ -68,6 +64,21 @@ class Texture:
         return Similarity(
             float(total) / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole
         )
+
+    def _worth_measuring(self, part: slice, with_map: bool) -> Box | None:
+        """The box in one slab outside which there is no ROI or, for a map, the source is flat and NGF is 0."""
+        if not self._source.is_cpu:
+            return (part, *(slice(0, length) for length in self._source.shape[1:]))
+        if with_map:
+            near = self._source[max(0, part.start - 1) : part.stop + 1]
+            low, high = near.amin(0).numpy(), near.amax(0).numpy()
+            needed = (low != low.flat[0]) | (high != low)
+        else:
+            needed = self._roi[part].numpy().max(0)
+        if not (box := bounding_box(needed)):
+            return None
+        sides = zip(box, needed.shape, strict=True)
+        return (part, *(slice(max(0, side.start - 1), min(length, side.stop + 1)) for side, length in sides))
 
     def _tensor(self, image: Image) -> Tensor:
         if isinstance(image, np.ndarray):
@@ -83,11 +94,13 @@ def _spatial_shape(image: Image) -> tuple[int, ...]:
     return shape
 
 
-def _sobel(image: Tensor, part: slice) -> list[Tensor]:
-    """The gradient of one slab, with the image's edge repeated beyond it."""
-    low, high = max(part.start - 1, 0), min(part.stop + 1, len(image))
-    padding = [1, 1] * (image.ndim - 1) + [low - part.start + 1, part.stop + 1 - high]
-    padded = functional.pad(image[None, low:high], padding, mode="replicate")[0]
+def _sobel(image: Tensor, box: Box) -> list[Tensor]:
+    """The gradient inside a box, with the image's edge repeated beyond it."""
+    wider = [slice(max(0, side.start - 1), side.stop + 1) for side in box]
+    ends = [(int(side.start == 0), int(side.stop == length)) for side, length in zip(box, image.shape, strict=True)]
+    padded = image[tuple(wider)]
+    if any(padding := [end for pair in reversed(ends) for end in pair]):
+        padded = functional.pad(padded[None], padding, mode="replicate")[0]
     gradients = []
     for direction in range(image.ndim):
         # Differences come first: they are exact where the image is nearly flat, and NGF is touchy there.
@@ -104,8 +117,8 @@ def _shifted(tensor: Tensor, axis: int, start: int, lost: int) -> Tensor:
     return tensor.narrow(axis, start, tensor.shape[axis] - lost)
 
 
-def _dot(first: list[Tensor], second: list[Tensor]) -> Tensor:
-    total = first[0] * second[0]
+def _dot(first: list[Tensor], second: list[Tensor], plus: float) -> Tensor:
+    total = torch.addcmul(first[0].new_full((), plus), first[0], second[0])
     for one, other in zip(first[1:], second[1:], strict=True):
         total.addcmul_(one, other)
     return total

@@ -1,5 +1,8 @@
 """The standard region over which NGF is averaged."""
 
+import math
+from itertools import product
+
 import numpy as np
 
 AIR_HU = -500
@@ -18,20 +21,24 @@ def standard_roi(source: np.ndarray, ct: bool | None = None) -> np.ndarray:
 def _percentile_99(values: np.ndarray, sample: np.ndarray) -> float:
     """NumPy's percentile, from the few values that the sample shows to be near the top."""
     rank = 0.99 * (values.size - 1)
-    bound = np.percentile(sample, 98, method="lower")
-    top = values[values >= bound]
-    rank_in_top = rank - (values.size - top.size)
-    if rank_in_top < 0 or top.size == 1:
+    top = np.compress(values >= np.percentile(sample, 98.6, method="lower"), values)
+    below = int(rank) - (values.size - top.size)
+    if not 0 <= below < top.size - 1:
         return float(np.percentile(values, 99))
-    return float(np.quantile(top, rank_in_top / (top.size - 1)))
+    top.partition(below)
+    return float(top[below]) + rank % 1 * (float(top[below + 1 :].min()) - float(top[below]))
 
 
 def _erode(mask: np.ndarray) -> np.ndarray:
     """Beyond the array is background. An axis that erosion would empty is skipped."""
     axes = [axis for axis, length in enumerate(mask.shape) if length > 2 * EROSIONS]
-    core = mask
+    # Flat shifts are the fastest. What wraps round a row's end lands in the margin, which is cleared.
+    strides = [math.prod(mask.shape[axis + 1 :]) for axis in axes]
+    core = mask.reshape(-1)
+    for stride, shift in product(strides, (1, 2, 3)):  # windows of 2, 4 and then 7 voxels
+        core = core[shift * stride :] & core[: -shift * stride]
+    eroded = np.pad(core, EROSIONS * sum(strides)).reshape(mask.shape)
     for axis in axes:
-        before = (slice(None),) * axis
-        for shift in (1, 2, 3):  # windows of 2, 4 and then 7 voxels
-            core = core[(*before, slice(shift, None))] & core[(*before, slice(None, -shift))]
-    return np.pad(core, [(EROSIONS * (axis in axes),) * 2 for axis in range(mask.ndim)])
+        margins = np.moveaxis(eroded, axis, 0)
+        margins[:EROSIONS] = margins[-EROSIONS:] = False
+    return eroded

@@ -1,5 +1,6 @@
 """Building blocks that keep a CPU in its cache and never make a GPU wait for the host."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-SLAB_VOXELS = 200_000
+SLAB_VOXELS = 360_000
 SAMPLE_VOXELS = 24_000
 
 
@@ -48,19 +49,48 @@ def _sample_positions(count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(count, min(count, SAMPLE_VOXELS), replace=False)
 
 
-def nonzero_positions(flat: Tensor) -> Tensor | slice:
-    """An index that covers every non-zero value: just those on the CPU, everything elsewhere."""
-    return torch.from_numpy(np.flatnonzero(flat.numpy() != 0)) if flat.is_cpu else slice(None)
+def empty_floats(shape: Sequence[int], like: Tensor) -> Tensor:
+    """An uninitialised volume. NumPy asks the system for huge pages, which are far quicker to first touch."""
+    return torch.from_numpy(np.empty(shape, np.float32)) if like.is_cpu else like.new_empty(shape)
+
+
+def find_labels(labels: Tensor, wanted: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Positions and labels in a flat array, of all voxels whose label is wanted and on a GPU of the rest too."""
+    if not labels.is_cpu:
+        return torch.arange(len(labels), device=labels.device), labels.int()
+    ids, starts, lengths = _runs(labels.numpy())
+    keep = np.flatnonzero(wanted[ids := ids.astype(np.int32)])
+    ids, starts, lengths = ids[keep], starts[keep], lengths[keep]
+    positions = np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    positions += np.arange(len(positions))
+    return torch.from_numpy(positions), torch.from_numpy(np.repeat(ids, lengths))
+
+
+def merge_runs(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ids, counts and sums of values. On the CPU, neighbours with the same id become one entry."""
+    if not ids.is_cpu or not len(ids):
+        return ids, torch.ones_like(ids, dtype=torch.int64), values
+    merged, starts, lengths = _runs(ids.numpy())
+    sums = np.add.reduceat(values.numpy(), starts)
+    return torch.from_numpy(merged), torch.from_numpy(lengths), torch.from_numpy(sums)
+
+
+def _runs(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The value, start and length of each run of equal values."""
+    changes = np.ones(len(flat) + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
+    bounds = np.flatnonzero(changes)
+    return flat[bounds[:-1]], bounds[:-1], np.diff(bounds)
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]` for a 1-D table, by the fastest route."""
-    return table.index_select(0, index.reshape(-1)).view(index.shape)
+    """`table[index]` for a 1-D table and 64-bit indices, by the route that uses every core."""
+    return table.expand(*index.shape[:-1], -1).gather(-1, index)
 
 
 def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
     """The sum of `values` for each of `size` indices. Unlike `bincount`, it does not wait for a GPU."""
-    return values.new_zeros(size).scatter_add_(0, index, values)
+    return values.new_zeros(size).scatter_add_(0, index.long(), values)
 
 
 def gaussian_noise(like: Tensor, seed: int) -> Tensor:

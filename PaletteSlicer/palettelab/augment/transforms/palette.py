@@ -14,8 +14,9 @@ from palettelab.augment.transform import Context, Intensity, Ordered, Probabilit
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import LARGEST_LABEL
 from palettelab.tensors.blur import blur_
-from palettelab.tensors.primitives import look_up, nonzero_positions, send, slabs, sum_by
+from palettelab.tensors.primitives import empty_floats, find_labels, look_up, merge_runs, send, slabs, sum_by
 
+LABEL_PIECES = 6
 Clusters = Annotated[int, Field(ge=1, le=MOST_CLUSTERS)]
 Cells = Annotated[int, Field(ge=1, le=MOST_CELLS)]
 
@@ -72,9 +73,7 @@ class Palette(Intensity):
         volume = image.reshape(lengths if len(lengths) == 3 else (-1, 1, (1, *lengths)[-1]))
         painted = blur_(_paint(volume, foreground, drawn), [drawn.sigmas[0]] * 3)
         if labels is not None and self.label_p:
-            self._remap_labels_(
-                painted.view(-1), volume.reshape(-1), labels.reshape(-1), foreground, drawn, context
-            )
+            self._remap_labels_(painted, volume, labels.reshape(volume.shape), foreground, drawn, context)
         blur_(painted, [drawn.sigmas[1]] * 3)
         return foreground.standardise_(painted, volume).view(image.shape)
 
@@ -87,27 +86,39 @@ class Palette(Intensity):
         drawn: PaletteDraw,
         context: Context,
     ) -> None:
-        labelled = nonzero_positions(labels)
-        ids = labels[labelled].long()
-        if not len(ids):
-            return
-        count = context.label_count or _label_count(ids)
-        values, tissue = painted[labelled], foreground.mask(image[labelled])
-        voxels = sum_by(ids, tissue.double(), count)
-        means = (sum_by(ids, (values * tissue).double(), count) / voxels.clamp(min=1)).float()
+        count = context.label_count or _label_count(labels)
         maps = self._draw_maps(np.random.default_rng(drawn.label_seed), count)
-        maps[2, 0] = 1  # the background label is never chosen
+        maps[2, 0] = 1  # the background is never chosen
+        if not (wanted := maps[2] < self.label_p).any():
+            return
+        pieces, runs = [], []
+        for part in slabs(painted, thinnest=len(painted) // LABEL_PIECES):
+            positions, ids = find_labels(labels[part].reshape(-1), wanted)
+            ids *= foreground.mask(look_up(image[part].reshape(-1), positions)).int()
+            values = look_up(painted[part].view(-1), positions)
+            pieces.append((part, positions, ids, values))
+            runs.append(merge_runs(ids, values))
+        ids, counts, sums = map(torch.cat, zip(*runs, strict=True))
+        voxels = sum_by(ids, counts, count)
+        means = (sum_by(ids, sums.double(), count) / voxels.clamp(min=1)).float()
         levels, gains, chances = send(maps, painted)
-        chosen = ((chances < self.label_p) & (voxels >= self.smallest_label)).float()
-        remapped = look_up(levels - gains * means, ids).addcmul_(look_up(gains, ids), values).clamp_(0, 1)
-        painted[labelled] = values.lerp(remapped, tissue.mul_(look_up(chosen, ids)))
+        spared = (chances >= self.label_p) | (voxels < self.smallest_label)
+        table = torch.complex(levels - gains * means, gains).masked_fill_(spared, 1j)
+        for part, positions, ids, values in pieces:
+            painted[part].view(-1).scatter_(0, positions, _map(values, ids.long(), table))
 
 
-def _label_count(ids: Tensor) -> int:
-    low, high = torch.stack(ids.aminmax()).tolist()
-    if low < 0 or high > LARGEST_LABEL:
-        raise UserError(f"Labels must run from 0 to {LARGEST_LABEL}, not from {low} to {high}.")
-    return high + 1
+def _map(values: Tensor, index: Tensor, table: Tensor) -> Tensor:
+    """Clipped affine maps. The table holds `offset + slope * 1j`, so that one look-up fetches both."""
+    maps = look_up(table, index)
+    return torch.addcmul(maps.real, maps.imag, values).clamp_(0, 1)
+
+
+def _label_count(labels: Tensor) -> int:
+    low, high = float(labels.amin()), float(labels.amax())
+    if not 0 <= low <= high <= LARGEST_LABEL:
+        raise UserError(f"Labels must run from 0 to {LARGEST_LABEL}, not from {low:g} to {high:g}.")
+    return int(high) + 1
 
 
 def _paint(volume: Tensor, foreground: Foreground, drawn: PaletteDraw) -> Tensor:
@@ -130,18 +141,17 @@ def _paint(volume: Tensor, foreground: Foreground, drawn: PaletteDraw) -> Tensor
     regions = Regions.of(edges, seeds, volume.shape)
 
     # Means come from the sample; a region that it misses takes its cluster's mean.
-    sampled, count = regions.at(clusters, rows, along).long(), len(drawn.levels)
+    sampled, count = regions.at(clusters, rows, along), len(drawn.levels)
     voxels, totals = (sum_by(sampled, s, count).view(-1, MOST_CELLS) for s in (weights, weights * unit))
     of_cluster = totals.sum(1, keepdim=True) / voxels.sum(1, keepdim=True).clamp(min=1)
     means = torch.where(voxels > 0, totals / voxels, of_cluster).view(-1)
     slopes = send(drawn.gains, volume) / span
-    offsets = send(drawn.levels, volume) - slopes * (low + span * means)
+    table = torch.complex(send(drawn.levels, volume) - slopes * (low + span * means), slopes)
 
-    painted = torch.empty_like(volume, memory_format=torch.contiguous_format)
+    painted = empty_floats(volume.shape, volume)
     for part in slabs(volume):
         values = volume[part]
-        region = regions.in_slab(values, part)
-        mapped = look_up(offsets, region).addcmul_(look_up(slopes, region), values).clamp_(0, 1)
+        mapped = _map(values, regions.in_slab(values, part), table)
         torch.mul(mapped, foreground.mask(values), out=painted[part])
     return painted
 
