@@ -28,7 +28,9 @@ def save(path, array, affine=None):
 def stored_as(path, target, codes):
     """The same image in the world, stored in another axis order and direction."""
     image = nib.load(path)
-    turn = nib.orientations.ornt_transform(nib.io_orientation(image.affine), nib.orientations.axcodes2ornt(codes))
+    turn = nib.orientations.ornt_transform(
+        nib.io_orientation(image.affine), nib.orientations.axcodes2ornt(codes)
+    )
     nib.save(image.as_reoriented(turn), target)
     return target
 

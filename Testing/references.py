@@ -19,7 +19,9 @@ def plain_ngf(source, variant):
 
 def monai_scores(prediction, reference, spacing, labels):
     """Rows of Dice, HD95 and ASSD."""
-    ours, theirs = (torch.from_numpy(np.stack([a == label for label in labels]))[None] for a in (prediction, reference))
+    ours, theirs = (
+        torch.from_numpy(np.stack([a == label for label in labels]))[None] for a in (prediction, reference)
+    )
     options = {"include_background": True, "spacing": list(spacing)}
     columns = (
         metrics.compute_dice(ours, theirs),

@@ -65,7 +65,9 @@ def extra_memory(work: Work, draws: int, device: torch.device) -> float:
     return max(peaks, default=float("nan"))
 
 
-def race(title: str, ours: Work, peer: Work, target: int, draws: int, size: int, device: torch.device) -> None:
+def race(
+    title: str, ours: Work, peer: Work, target: int, draws: int, size: int, device: torch.device
+) -> None:
     """Print one row: mean times over draws, and peak memory in float copies of the input."""
     seconds = np.zeros((draws + 1, 2))
     for seed in range(draws + 1):
@@ -93,7 +95,15 @@ def race_palette(title: str, images: torch.Tensor, labels: torch.Tensor, target:
         return theirs.apply_transform(images, {"seg": labels}, {})
 
     title = f"PALETTE, {title}, {float((images != 0).float().mean()):.0%} tissue (smauglab)"
-    race(title, lambda seed: ours(images, labels, seed=seed), peer, target, draws, images.numel(), images.device)
+    race(
+        title,
+        lambda seed: ours(images, labels, seed=seed),
+        peer,
+        target,
+        draws,
+        images.numel(),
+        images.device,
+    )
 
 
 def main() -> None:
@@ -111,7 +121,9 @@ def main() -> None:
         image, labels = simulated_head()
     spacing = scan.spacing if options.scan else (1.0, 1.0, 1.0)
 
-    print(f"{platform.machine()}, {describe_device(device)}, torch {torch.__version__}, shape {image.shape}\n")
+    print(
+        f"{platform.machine()}, {describe_device(device)}, torch {torch.__version__}, shape {image.shape}\n"
+    )
     print("| Work (peer) | Ours | Peer | Ratio | Target | Our copies | Peer's copies |\n" + "|---" * 7 + "|")
     whole = [torch.from_numpy(array).to(device)[None, None] for array in (image, labels)]
     race_palette("whole volume", whole[0], whole[1], 20, options.draws)
@@ -136,13 +148,17 @@ def main() -> None:
     ours, (mean, _) = textures[0](0), textures[1](0)
     exact = plain_ngf(image.astype(float), variant.astype(float))[1]
     print(f"\nNGF differs by {abs(ours.mean - mean):.1e} in the mean", end="")
-    print(f", and from the map in double precision by at most {np.abs(np.asarray(ours.map) - exact).max():.1e}.")
+    print(
+        f", and from the map in double precision by at most {np.abs(np.asarray(ours.map) - exact).max():.1e}."
+    )
     values = [[row["dice"], row["hd95"], row["assd"]] for row in scorers[0](0)]
     print(f"Scores differ from MONAI's by at most {np.abs(values - scorers[1](0)).max():.1e}.")
     starts = []
     for _ in range(10):
         start = time.perf_counter()
-        subprocess.run([Path(sys.executable).with_name("palettelab"), "--help"], check=True, capture_output=True)
+        subprocess.run(
+            [Path(sys.executable).with_name("palettelab"), "--help"], check=True, capture_output=True
+        )
         starts.append(time.perf_counter() - start)
     print(f"`palettelab --help` takes {np.median(starts):.2f} s (target 0.3 s).")
 

@@ -22,6 +22,7 @@ from palettelab.data.volume import Volume
 from palettelab.files.errors import explain
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
+from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
 
 Message = dict[str, Any]
@@ -39,16 +40,25 @@ def preview(request: Message) -> Iterator[Message]:
         labels = Volume(as_labels(labels.array, labels.name), labels.affine, labels.name)
     device = choose_device(request["device"])
     source = Source(_load(request["image"]), labels, device)
+    sheet = Sheet(source)
     for variant in source.variants(pipeline, request["seeds"], with_maps=True):
         files = {}
         for kind, volume in variant.volumes().items():
             files[kind] = str(Path(request["folder"], f"{variant.seed}-{kind}.npy"))
             np.save(files[kind], np.asfortranarray(volume.array))
+        sheet.add(variant)
         yield {"event": "variant", "seed": variant.seed, "ngf": variant.ngf, "files": files}
+    if request["sheet"]:
+        Path(request["sheet"]).write_bytes(sheet.png())
     yield {"event": "done", "device": describe_device(device), "summary": source.describe(pipeline)}
 
 
-COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {"preview": preview}
+def cancel(request: Message) -> Iterator[Message]:
+    """Does nothing but arrive, which drops the request before it."""
+    yield {"event": "done"}
+
+
+COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {"preview": preview, "cancel": cancel}
 
 
 def _answer(request: Message) -> Iterator[Message]:

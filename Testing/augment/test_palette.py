@@ -45,7 +45,10 @@ def test_clusters_equal_scipys_kmeans(clusters):
 def test_every_voxel_joins_the_nearest_seed_of_its_cluster(seed):
     rng = np.random.default_rng(seed)
     shape, clusters = tuple(rng.integers(1, 30, 3)), seed + 1
-    values, edges = torch.rand(shape, generator=torch.manual_seed(seed)), torch.linspace(0, 1, clusters + 1)[1:-1]
+    values, edges = (
+        torch.rand(shape, generator=torch.manual_seed(seed)),
+        torch.linspace(0, 1, clusters + 1)[1:-1],
+    )
     seeds = {c: rng.integers(0, shape, (rng.integers(2, 17), 3)) for c in range(clusters)}
     regions = Regions.of(edges, {c: torch.from_numpy(points) for c, points in seeds.items()}, shape)
     found = regions.in_slab(values, slice(None)).numpy()
@@ -129,7 +132,8 @@ def test_a_tiny_label_gets_a_map_of_its_own_from_four_voxels_on():
     palette = Palette(label_p=1, blur_sigmas=(0,))
     drawn = palette.draw(np.random.default_rng(1), 3)
     plain, remapped = (
-        palette.apply(torch.tensor(image), mask, drawn, Context((1, 1, 1))) for mask in (None, torch.tensor(labels))
+        palette.apply(torch.tensor(image), mask, drawn, Context((1, 1, 1)))
+        for mask in (None, torch.tensor(labels))
     )
     assert np.array_equal((plain - remapped).abs() > 1e-3, labels == 2035)
 

@@ -70,21 +70,29 @@ def test_the_forms_of_a_recipe():
 def test_arms_share_the_draws_of_the_steps_that_they_share():
     image, labels = tensors()
     for seed in range(10):
-        moved = [pl.recipe(name, training=True)(image, labels, seed=seed)[1] for name in ("baseline", "palette")]
+        moved = [
+            pl.recipe(name, training=True)(image, labels, seed=seed)[1] for name in ("baseline", "palette")
+        ]
         assert torch.equal(*moved)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_patch_equals_scipys_affine_transform(seed):
     rng = np.random.default_rng(seed)
-    volume, shape, corner = rng.random((20, 24, 18), np.float32), np.array([8, 12, 22]), rng.integers(-4, 12, 3)
+    volume, shape, corner = (
+        rng.random((20, 24, 18), np.float32),
+        np.array([8, 12, 22]),
+        rng.integers(-4, 12, 3),
+    )
     matrix = np.diag(rng.choice([-1.0, 1], 3))
     if seed % 3:
         matrix = 1.3 * matrix @ Rotation.from_rotvec(rng.normal(size=3)).as_matrix()
     middle = (shape - 1) / 2
     offset = corner + middle - matrix @ middle
     expected = ndimage.affine_transform(volume, matrix, offset, tuple(shape), order=1, mode="grid-constant")
-    np.testing.assert_allclose(cut_patch(torch.tensor(volume)[None], corner, shape, matrix, CPU)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        cut_patch(torch.tensor(volume)[None], corner, shape, matrix, CPU)[0], expected, atol=1e-4
+    )
 
 
 def test_left_and_right_labels_stay_on_their_sides_when_mirrored():
@@ -117,9 +125,16 @@ def test_tone_curves_equal_their_closed_forms():
 
 def test_a_recipe_file_is_read_as_typed_and_survives_storing(tmp_path):
     path = tmp_path / "mild.yaml"
-    path.write_text("\ufeffBase: Baseline\r\nsteps:\r\n- Palette: {p: 5e-1, split-p: 0}\r\n- noise\r\n", "utf-8")
+    path.write_text(
+        "\ufeffBase: Baseline\r\nsteps:\r\n- Palette: {p: 5e-1, split-p: 0}\r\n- noise\r\n", "utf-8"
+    )
     recipe = find_recipe(path)
-    assert (recipe.name, recipe.steps[0].p, recipe.steps[0].split_p, recipe.steps[1].name) == ("mild", 0.5, 0, "noise")
+    assert (recipe.name, recipe.steps[0].p, recipe.steps[0].split_p, recipe.steps[1].name) == (
+        "mild",
+        0.5,
+        0,
+        "noise",
+    )
     assert Recipe.model_validate(recipe.model_dump(mode="json")) == recipe
 
 

@@ -7,7 +7,9 @@ import palettelab as pl
 
 
 def blobs(rng, shape):
-    return np.array([0, 1, 2, 300])[ndimage.gaussian_filter(rng.normal(size=(4, *shape)), (0, *[2] * len(shape))).argmax(0)]
+    return np.array([0, 1, 2, 300])[
+        ndimage.gaussian_filter(rng.normal(size=(4, *shape)), (0, *[2] * len(shape))).argmax(0)
+    ]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -40,16 +42,23 @@ def test_the_two_hd95_definitions():
     outward = [0] * 21 + list(range(1, 21))
     assert pl.score(prediction, reference)[0]["hd95"] == pytest.approx(np.percentile(outward, 95))
     pooled = pl.score(prediction, reference, hd95="pooled")[0]
-    assert (pooled["hd95"], pooled["hd95_definition"]) == (pytest.approx(np.percentile(outward + [0] * 21, 95)), "pooled")
+    assert (pooled["hd95"], pooled["hd95_definition"]) == (
+        pytest.approx(np.percentile(outward + [0] * 21, 95)),
+        "pooled",
+    )
 
 
 def test_a_single_slice_is_scored_as_2d_and_float_labels_as_whole_numbers():
     rng = np.random.default_rng(0)
     prediction, reference = blobs(rng, (40, 40)), blobs(rng, (40, 40))
-    assert pl.score(prediction[..., None] * 0.9999999, reference[..., None], (2, 3, 1)) == pl.score(prediction, reference, (2, 3))
+    assert pl.score(prediction[..., None] * 0.9999999, reference[..., None], (2, 3, 1)) == pl.score(
+        prediction, reference, (2, 3)
+    )
 
 
-@pytest.mark.parametrize(("values", "cause"), [(0.5, "whole numbers"), (-1, "from 0"), (np.nan, "from 0"), (1e6, "65535")])
+@pytest.mark.parametrize(
+    ("values", "cause"), [(0.5, "whole numbers"), (-1, "from 0"), (np.nan, "from 0"), (1e6, "65535")]
+)
 def test_values_that_are_not_labels_are_refused(values, cause):
     with pytest.raises(pl.UserError, match=cause):
         pl.score(np.full((4, 4), values), np.ones((4, 4)))

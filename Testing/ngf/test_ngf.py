@@ -12,7 +12,9 @@ from palettelab.tensors import primitives
 
 
 @pytest.mark.parametrize("shape", [(33, 30, 27), (60, 51)])
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float64, lambda a: torch.tensor(a)[None, None]])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, np.float64, lambda a: torch.tensor(a)[None, None]]
+)
 def test_map_and_mean_equal_the_plain_scipy_version(shape, form, monkeypatch):
     monkeypatch.setattr(primitives, "SLAB_VOXELS", 500)
     source, _ = phantom(shape=shape)
@@ -23,7 +25,9 @@ def test_map_and_mean_equal_the_plain_scipy_version(shape, form, monkeypatch):
     assert result.mean == pytest.approx(mean, abs=1e-5) == pl.ngf(form(source), form(variant))
 
 
-@pytest.mark.parametrize(("shape", "chance"), [((70, 70, 70), 1 / 3), ((500, 500), 1 / 2), ((500, 1, 500), 1 / 2)])
+@pytest.mark.parametrize(
+    ("shape", "chance"), [((70, 70, 70), 1 / 3), ((500, 500), 1 / 2), ((500, 1, 500), 1 / 2)]
+)
 def test_independent_noise_scores_chance_and_an_inversion_scores_one(shape, chance):
     source, noise = np.random.default_rng(0).uniform(50, 100, (2, *shape))
     assert pl.ngf(source, noise) == pytest.approx(chance, abs=0.01)

@@ -17,6 +17,7 @@ from palettelab.data.check import Inspection, check_cohort
 from palettelab.segment.evaluate import evaluate
 from palettelab.segment.loss import dice_cross_entropy
 from palettelab.segment.model import load_model
+from palettelab.segment.optimisers import Muon
 from palettelab.segment.plan import BUDGETS, make_plan
 from palettelab.segment.predict import predict
 from palettelab.segment.predictor import sliding_window
@@ -25,7 +26,7 @@ from palettelab.segment.sampler import Sampler
 from palettelab.segment.train import train
 from palettelab.segment.trainer import Trainer
 from palettelab.segment.unet import UNet
-from palettelab.tensors.primitives import instance_norm
+from palettelab.tensors.instance_norm import instance_norm
 
 CPU = torch.device("cpu")
 
@@ -70,9 +71,22 @@ def test_loss_and_normalisation_equal_monais_and_torchs():
     classes = torch.randint(3, (2, 1, 6, 7, 8))
     theirs = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
     torch.testing.assert_close(dice_cross_entropy(logits, classes), theirs(logits, classes))
-    weight, bias = torch.randn(2, 4)
-    expected = torch.nn.functional.instance_norm(logits, weight=weight, bias=bias)
-    torch.testing.assert_close(instance_norm(logits, weight, bias), expected)
+    inputs = [tensor.requires_grad_() for tensor in (3 * logits + 5, torch.randn(4), torch.randn(4))]
+    ours = instance_norm(*inputs)
+    theirs = torch.nn.functional.instance_norm(inputs[0], weight=inputs[1], bias=inputs[2])
+    torch.testing.assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(result, inputs, logits.roll(1)) for result in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_muon_steps_along_the_polar_factor_of_the_gradient():
+    kernel = torch.zeros(8, 4, 3, 3, 3)
+    kernel.grad = torch.randn(kernel.shape, generator=torch.manual_seed(0)) * torch.arange(1, 9).view(
+        8, 1, 1, 1, 1
+    )
+    Muon([kernel], lr=1).step()
+    left, _, right = np.linalg.svd(kernel.grad.flatten(1).numpy(), full_matrices=False)
+    np.testing.assert_allclose(left.T @ -kernel.flatten(1).numpy() @ right.T, np.eye(8), atol=0.35)
 
 
 def test_half_of_the_patches_hold_a_rare_structure_and_batches_replay():
@@ -100,7 +114,9 @@ def test_a_training_step_keeps_to_its_device_and_reads_nothing_back(cohort, budg
         case = Case(mode.from_tensor(case.image), mode.from_tensor(case.classes), case.locations)
         weights = {name: mode.from_tensor(weight).to(device) for name, weight in weights.items()}
         network.load_state_dict(weights, assign=True)
-        trainer = Trainer(network, plan, Sampler([case], plan, Pipeline("all", tuple(steps)), (0, 0), device), device)
+        trainer = Trainer(
+            network, plan, Sampler([case], plan, Pipeline("all", tuple(steps)), (0, 0), device), device
+        )
         assert trainer.step(0, 0).device == device
         assert all(parameter.grad.device == device for parameter in network.parameters())
         with pytest.raises(RuntimeError, match="device"):
@@ -121,7 +137,10 @@ def test_a_gpu_augments_as_the_cpu_does_and_trains(cohort, tmp_path):
 def test_a_model_segments_a_new_scan_on_its_own_grid_whatever_the_storage_order(model, tmp_path):
     image, labels = phantom(9, shape=(52, 40, 16), label=2035)
     affine = np.array([[1, 0, 0, -20], [0, 1.5, 0, 7], [0, 0, 3, 11], [0, 0, 0, 1]])
-    first, reference = save(tmp_path / "a.nii.gz", image, affine), save(tmp_path / "true.nii.gz", labels, affine)
+    first, reference = (
+        save(tmp_path / "a.nii.gz", image, affine),
+        save(tmp_path / "true.nii.gz", labels, affine),
+    )
     scans = [first, stored_as(first, tmp_path / "b.nii", "PIL")]
     written = predict(model, scans, tmp_path / "out")
 
@@ -142,7 +161,12 @@ def test_the_sliding_window_equals_monais(model):
     weights = axes[0][:, None, None] * axes[1][:, None] * axes[2]
     with torch.no_grad():
         expected = sliding_window_inference(
-            image[None, None], patch, 1, lambda x: loaded.network(x).softmax(1), overlap=0.5, roi_weight_map=weights
+            image[None, None],
+            patch,
+            1,
+            lambda x: loaded.network(x).softmax(1),
+            overlap=0.5,
+            roi_weight_map=weights,
         )
         torch.testing.assert_close(sliding_window(loaded, image), expected[0], atol=1e-4, rtol=0)
 

@@ -38,8 +38,12 @@ class Foreground:
     def mask(self, values: Tensor) -> Tensor:
         """1 for tissue and 0 for background, in the type of `values`."""
         if values.is_cpu:  # where asking which rule holds costs nothing, and saves a pass
-            return (torch.ne if self.is_inside else torch.gt)(values, self.background, out=torch.empty_like(values))
-        return torch.where(self.is_inside, values != self.background, values > self.background).to(values.dtype)
+            return (torch.ne if self.is_inside else torch.gt)(
+                values, self.background, out=torch.empty_like(values)
+            )
+        return torch.where(self.is_inside, values != self.background, values > self.background).to(
+            values.dtype
+        )
 
     def tissue_range(self) -> tuple[Tensor, Tensor]:
         """The lowest and highest tissue intensity, ignoring stray voxels. Equal if there is no spread."""

@@ -88,7 +88,9 @@ class Regions:
         starts = self.starts[:, part].movedim(0, -1).long()
         jumps = self.steps.new_zeros((*values.shape[:2], values.shape[2] + 1))
         jumps.scatter_add_(2, starts, self.steps.expand(starts.shape))
-        return _unpack(jumps[..., :-1].cumsum(2, dtype=jumps.dtype), cluster_of(values, self.edges, CELL_BITS))
+        return _unpack(
+            jumps[..., :-1].cumsum(2, dtype=jumps.dtype), cluster_of(values, self.edges, CELL_BITS)
+        )
 
     def at(self, clusters: Tensor, rows: Tensor, along: Tensor) -> Tensor:
         """The regions of single voxels, given by their flat row and their position along it."""

@@ -97,7 +97,10 @@ def _spatial_shape(image: Image) -> tuple[int, ...]:
 def _sobel(image: Tensor, box: Box) -> list[Tensor]:
     """The gradient inside a box, with the image's edge repeated beyond it."""
     wider = [slice(max(0, side.start - 1), side.stop + 1) for side in box]
-    ends = [(int(side.start == 0), int(side.stop == length)) for side, length in zip(box, image.shape, strict=True)]
+    ends = [
+        (int(side.start == 0), int(side.stop == length))
+        for side, length in zip(box, image.shape, strict=True)
+    ]
     padded = image[tuple(wider)]
     if any(padding := [end for pair in reversed(ends) for end in pair]):
         padded = functional.pad(padded[None], padding, mode="replicate")[0]

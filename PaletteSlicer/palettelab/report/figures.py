@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import matplotlib
 import numpy as np
@@ -12,47 +11,12 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from palettelab.report.slices import Tile
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, YELLOW, SKY, GREY = "#0072b2", "#d55e00", "#f0e442", "#56b4e9", "#8a94a3"
 _OUTCOMES = {"agreed": SKY, "missed": YELLOW, "extra or wrong label": VERMILION}
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
-
-
-@dataclass(frozen=True)
-class Plane:
-    """One slice of volumes in RAS order, drawn as Slicer does: right, or anterior, on the left."""
-
-    axis: int
-    index: int
-    spacing: tuple[float, ...]
-
-    @classmethod
-    def through(cls, interest: np.ndarray, spacing: tuple[float, ...]) -> "Plane":
-        """The slice with most of `interest`: in the acquired plane of thick slices, otherwise axial."""
-        axis = int(np.argmax(spacing)) if max(spacing) > 1.5 * min(spacing) else 2
-        if 1 in interest.shape:
-            axis = interest.shape.index(1)
-        counts = np.count_nonzero(interest, axis=tuple({0, 1, 2} - {axis}))
-        return cls(axis, int(counts.argmax()) if counts.any() else len(counts) // 2, spacing)
-
-    def cut(self, volume: np.ndarray) -> np.ndarray:
-        return np.array(np.moveaxis(volume, self.axis, 0)[self.index, ::-1, ::-1].T)
-
-    @property
-    def aspect(self) -> float:
-        across, up = np.delete(self.spacing, self.axis)
-        return float(up / across)
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A slice in grey, or an NGF map in colour. `masks` are a prediction and its reference."""
-
-    title: str
-    pixels: np.ndarray
-    aspect: float
-    is_ngf: bool = False
-    masks: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> bytes:

@@ -36,7 +36,7 @@ class Plan(Settings):
     patch: Triple
     batch: int
     steps: int
-    optimiser: Literal["adamw", "sgd"]
+    optimiser: Literal["muon", "adamw", "sgd"]
     learning_rate: float
     network: Network
     labels: tuple[int, ...]
@@ -58,13 +58,13 @@ class Budget:
     widths: tuple[int, ...]
     light: bool
     steps: int
-    optimiser: Literal["adamw", "sgd"]
+    optimiser: Literal["muon", "adamw", "sgd"]
     learning_rate: float
 
 
 _WIDE = (32, 64, 128, 256, 320, 320)
 BUDGETS = {
-    "quick": Budget(80_000, 14, (8, 16, 32, 64, 64), True, 2_500, "adamw", 5e-3),
+    "quick": Budget(80_000, 14, (8, 16, 32, 64, 64), True, 2_000, "muon", 2e-2),
     "full": Budget(128**3, 32, _WIDE, False, 25_000, "adamw", 1e-3),
     "published": Budget(128**3, math.inf, _WIDE, False, 250_000, "sgd", 1e-2),
 }

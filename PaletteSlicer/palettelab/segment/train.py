@@ -67,7 +67,13 @@ class Training:
         cases = [prepare_case(found.scan, plan) for found in self.scans]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed * 1000 + self.fold)
-            network = UNet(plan.network, len(plan.labels) + 1).to(device)
+            network = UNet(plan.network, len(plan.labels) + 1)
+        network.expect(
+            torch.stack(
+                [case.classes.view(-1).bincount(minlength=len(plan.labels) + 1) for case in cases]
+            ).sum(0)
+        )
+        network.to(device)
         torch.backends.cudnn.benchmark = True
         trainer = Trainer(
             network, plan, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), device

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from palettelab.files import UserError
 from palettelab.segment.loss import dice_cross_entropy
+from palettelab.segment.optimisers import make_optimisers
 from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.unet import UNet
@@ -22,30 +23,25 @@ class Trainer:
     def __init__(self, network: UNet, plan: Plan, sampler: Sampler, device: torch.device) -> None:
         self.network, self.plan, self.sampler, self.device = network, plan, sampler, device
         self.parameters = list(network.parameters())
-        # Fused updates are the fastest, and on a GPU the only ones that loss scaling does not wait for.
-        fused = device.type in ("cpu", "cuda")
-        self.optimiser = (
-            torch.optim.AdamW(self.parameters, weight_decay=0.01, fused=fused)
-            if plan.optimiser == "adamw"
-            else torch.optim.SGD(
-                self.parameters, momentum=0.99, nesterov=True, weight_decay=3e-5, fused=fused
-            )
-        )
+        self.optimisers = make_optimisers(network, plan, device)
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
 
     def step(self, step: int, done: float) -> Tensor:
-        """One update, at the share `done` of the schedule. It reads nothing back from the device."""
-        for group in self.optimiser.param_groups:
-            group["lr"] = self.plan.learning_rate * min(1.0, 0.1 + done / WARM_UP) * (1 - done) ** 0.9
+        """One update, at the share `done` of the schedule."""
+        share = min(1.0, 0.1 + done / WARM_UP) * (1 - done) ** 0.9
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
         images, classes = self.sampler.batch(step)
         with mixed_precision(self.device):
             logits = self.network(images)
         loss = dice_cross_entropy(logits, classes)
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
         torch.nn.utils.clip_grad_norm_(self.parameters, LARGEST_GRADIENT)
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.step(optimiser)
         self.scaler.update()
         return loss.detach()
 

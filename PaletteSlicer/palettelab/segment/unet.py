@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from palettelab.segment.plan import Network, Triple
-from palettelab.tensors.primitives import instance_norm
+from palettelab.tensors.instance_norm import instance_norm
+
+PRIOR_WEIGHT = 0.7  # below 1, since patches hold more foreground than scans do
 
 
 class InstanceNorm(nn.Module):
@@ -42,6 +44,12 @@ class UNet(nn.Module):
                 self.decoder.append(nn.Sequential(*merge, *_block(width, width, kernel)))
         self.head = nn.Conv3d(widths[0], classes, 1)
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def expect(self, voxels: Tensor) -> None:
+        """Start near the classes' shares of the voxels, which would otherwise take many steps to learn."""
+        assert self.head.bias is not None
+        self.head.bias.copy_(PRIOR_WEIGHT * ((voxels + 1) / voxels.sum()).log())
 
     def forward(self, images: Tensor) -> Tensor:
         """Class logits [B, classes, *space] for images [B, 1, *space]."""

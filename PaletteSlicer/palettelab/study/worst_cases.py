@@ -8,8 +8,9 @@ import pandas as pd
 from palettelab.data.grids import labels_onto
 from palettelab.data.volume import read_labels
 from palettelab.files import UserError
-from palettelab.report.figures import Plane, Tile, tile_sheet
+from palettelab.report.figures import tile_sheet
 from palettelab.report.page import Picture
+from palettelab.report.slices import Plane, Tile
 from palettelab.study.findings import Findings
 from palettelab.study.manifest import Manifest, prediction_file
 

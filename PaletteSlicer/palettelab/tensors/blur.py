@@ -44,14 +44,25 @@ def _along(source: Tensor, axis: int, kernel: list[float], start: int, stop: int
     for shift, weight in enumerate(kernel[1:], 1):
         # How many of the results have their neighbour beyond the first, and beyond the last, position.
         under, over = (min(size, max(0, count)) for count in (shift - start, stop + shift - length))
-        from_before = (under, size - under, start + under - shift, False), (0, under, shift - start - under, True)
-        from_after = (0, size - over, start + shift, False), (size - over, over, 2 * length - stop - shift, True)
+        from_before = (
+            (under, size - under, start + under - shift, False),
+            (0, under, shift - start - under, True),
+        )
+        from_after = (
+            (0, size - over, start + shift, False),
+            (size - over, over, 2 * length - stop - shift, True),
+        )
         for pieces in (from_before, from_after):
             for at, count, origin, mirrored in pieces:
                 if count:
                     neighbours = source.narrow(axis, origin, count)
                     if mirrored and count > 1:
                         neighbours = neighbours.flip(axis)
-                    torch.add(total.narrow(axis, at, count), neighbours, alpha=weight, out=result.narrow(axis, at, count))
+                    torch.add(
+                        total.narrow(axis, at, count),
+                        neighbours,
+                        alpha=weight,
+                        out=result.narrow(axis, at, count),
+                    )
             total = result
     return result

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.nn import functional
 
 SLAB_VOXELS = 360_000
 SAMPLE_VOXELS = 24_000
@@ -97,12 +96,3 @@ def gaussian_noise(like: Tensor, seed: int) -> Tensor:
     """Standard normal noise that a seed replays on the same kind of device."""
     generator = torch.Generator("cuda" if like.is_cuda else "cpu").manual_seed(seed)
     return torch.empty_like(like).normal_(generator=generator)
-
-
-def instance_norm(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """On the CPU, batch normalisation of each sample alone is the same thing, and fast in channels-last."""
-    if not features.is_cpu:
-        return functional.instance_norm(features, weight=weight, bias=bias)
-    return torch.cat(
-        [functional.batch_norm(one, None, None, weight, bias, True) for one in features.split(1)]
-    )

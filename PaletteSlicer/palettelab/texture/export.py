@@ -14,6 +14,7 @@ from palettelab.files.progress import Progress, silent
 from palettelab.files.variant_names import VariantNames
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
+from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
 
 WRITERS = 4
@@ -40,11 +41,7 @@ def augment_file(
     source = Source(volume, mask, choose_device(device))
     names = VariantNames(image, pipeline.name, blur, as_trained)
     summary: dict[str, Any] = {"source": image.name, **source.describe(pipeline), "variants": []}
-    contact_sheet = None
-    if sheet:
-        from palettelab.texture.sheet import Sheet
-
-        contact_sheet = Sheet(source)
+    contact_sheet = Sheet(source)
     # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
     with staged_files(output, filter(None, [image, labels])) as stage, ThreadPoolExecutor(WRITERS) as pool:
         writes: list[Future[None]] = []
@@ -60,10 +57,9 @@ def augment_file(
             while len(writes) > (WRITERS if done < count else 0):
                 writes.pop(0).result()
             summary["variants"].append({"seed": variant.seed, "ngf": variant.ngf, **files})
-            if contact_sheet:
-                contact_sheet.add(variant)
+            contact_sheet.add(variant)
             progress("Making variants", done / count)
-        if contact_sheet:
+        if sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
         write_document(stage / names.summary, "variants", summary)
     return summary

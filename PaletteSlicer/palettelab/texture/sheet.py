@@ -3,7 +3,7 @@
 import numpy as np
 
 from palettelab.data.volume import Volume
-from palettelab.report.figures import Plane, Tile, tile_sheet
+from palettelab.report.slices import Plane, Tile
 from palettelab.texture.variants import Source, Variant
 
 COLUMNS = 6
@@ -26,6 +26,8 @@ class Sheet:
             self._maps.append(self._tile(f"NGF {mean}", variant.ngf_map, is_ngf=True))
 
     def png(self) -> bytes:
+        from palettelab.report.figures import tile_sheet
+
         starts = range(0, len(self._images), COLUMNS)
         return tile_sheet(
             [row[start : start + COLUMNS] for start in starts for row in (self._images, self._maps)]

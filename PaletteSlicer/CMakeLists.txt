@@ -1,0 +1,11 @@
+# Slicer packages only listed files with relative paths, so the lists are gathered rather than typed.
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  PaletteSlicerLib/*.py palettelab/*.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  Resources/* palettelab/*.html palettelab/*.txt)
+
+slicerMacroBuildScriptedModule(
+  NAME PaletteSlicer
+  SCRIPTS PaletteSlicer.py ${scripts}
+  RESOURCES ${resources}
+  )

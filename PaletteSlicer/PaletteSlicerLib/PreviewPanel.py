@@ -1,0 +1,129 @@
+"""The Preview tab."""
+
+import logging
+from typing import Annotated, Any
+
+import slicer
+from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
+from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from palettelab.files.errors import explain
+from PaletteSlicerLib.BackendClient import BackendClient, Message
+from PaletteSlicerLib.BackendPanel import BackendPanel
+from PaletteSlicerLib.PreviewLayout import MOST_VARIANTS, PreviewViews
+from PaletteSlicerLib.PreviewLogic import SLOT, PreviewLogic, PreviewRequest
+
+LAST_SEED = 1_000_000_000
+
+
+@parameterNodeWrapper
+class PreviewParameters:
+    """Saved with the scene."""
+
+    volume: vtkMRMLScalarVolumeNode
+    segmentation: vtkMRMLSegmentationNode
+    recipe: Annotated[str, Choice(["palette", "baseline"])] = "palette"
+    count: Annotated[int, WithinRange(1, MOST_VARIANTS)] = 3
+    seed: Annotated[int, WithinRange(0, LAST_SEED)] = 0
+    blur: bool = True
+    asTrained: bool = False
+
+
+class PreviewPanel:
+    def __init__(self, ui: Any, client: BackendClient, backendPanel: BackendPanel) -> None:
+        self.ui, self.backendPanel = ui, backendPanel
+        self.logic, self.views = PreviewLogic(client), PreviewViews()
+        self.parameters: Any = None
+        self._guiTag = None
+        ui.volumeSelector.addAttribute("vtkMRMLScalarVolumeNode", SLOT, "")
+        ui.volumeSelector.connect("currentNodeChanged(bool)", self._updateButtons)
+        ui.previewButton.connect("clicked()", self.preview)
+        ui.rerollButton.connect("clicked()", self.reroll)
+        ui.cancelButton.connect("clicked()", self.cancel)
+        self._setBusy(False)
+
+    def connectParameters(self) -> None:
+        self.disconnectParameters()
+        moduleLogic = ScriptedLoadableModuleLogic()
+        moduleLogic.moduleName = "PaletteSlicer"
+        self.parameters = PreviewParameters(moduleLogic.getParameterNode())  # type: ignore[call-arg]
+        if not self.parameters.volume:
+            self.parameters.volume = self.ui.volumeSelector.nodeFromIndex(0)
+        self._guiTag = self.parameters.connectGui(self.ui.previewTab)
+        self._updateButtons()
+        if self.backendPanel.refresh():
+            self.logic.client.start()  # it loads torch while the user is still choosing
+
+    def disconnectParameters(self) -> None:
+        if self.parameters:
+            self.parameters.disconnectGui(self._guiTag)
+            self.parameters = None
+
+    def preview(self) -> None:
+        if not self.backendPanel.refresh():
+            self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
+            return
+        given = self.parameters
+        request = PreviewRequest(
+            given.volume,
+            given.segmentation,
+            given.recipe,
+            given.count,
+            given.seed,
+            given.blur,
+            given.asTrained,
+        )
+        self.views.open(request.volume, request.segmentation, request.count)
+        self.ui.progressBar.setRange(0, request.count)
+        self.ui.progressBar.value = 0
+        self.ui.statusLabel.text = _("Making variants…")
+        self._setBusy(True)
+        try:
+            self.logic.start(request, self._onReply)
+        except Exception as error:
+            self._onReply({"event": "error", "message": explain(error) or repr(error)})
+
+    def reroll(self) -> None:
+        self.parameters.seed = (self.parameters.seed + self.parameters.count) % LAST_SEED
+        self.preview()
+
+    def cancel(self) -> None:
+        self.logic.cancel()
+        self.views.reset()
+        self.ui.statusLabel.text = ""
+        self._setBusy(False)
+
+    def _onReply(self, reply: Message) -> None:
+        variants = self.logic.variants
+        if reply["event"] == "variant":
+            self.views.showVariant(len(variants) - 1, variants[-1])
+            self.ui.progressBar.value = len(variants)
+            return
+        self._setBusy(False)
+        if reply["event"] == "error":
+            logging.info(reply.get("details", ""))
+            self.views.clear(self.ui.progressBar.maximum)
+            self.ui.statusLabel.text = reply["message"]
+            return
+        means = [variant.ngf for variant in variants if variant.ngf is not None]
+        text = (
+            _("Mean NGF {mean:.2f}; chance is {chance:.2f}.")
+            if means
+            else _("Too little tissue for a mean NGF.")
+        )
+        text += " " + _("Maps run from 0 (purple) to 1 (yellow: the source's edges are kept).") + "\n"
+        self.ui.statusLabel.text = (text + _("Device: {device}")).format(
+            mean=sum(means) / max(1, len(means)),
+            chance=reply["summary"]["ngf_chance"],
+            device=reply["device"],
+        )
+
+    def _setBusy(self, busy: bool) -> None:
+        self.ui.progressBar.visible = self.ui.cancelButton.visible = busy
+
+    def _updateButtons(self, hasVolume: bool = False) -> None:
+        self.ui.previewButton.enabled = self.ui.rerollButton.enabled = bool(
+            self.ui.volumeSelector.currentNode()
+        )

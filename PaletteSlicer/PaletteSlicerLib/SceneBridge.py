@@ -1,0 +1,84 @@
+"""Between MRML nodes and the backend's array files, which are indexed (i, j, k)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from palettelab.files import UserError
+
+
+def exportVolume(volume: Any, path: Path) -> dict[str, Any]:
+    """The volume in its own frame: whatever is made from it inherits its parent transform."""
+    if volume.GetImageData() is None or volume.GetImageData().GetNumberOfScalarComponents() != 1:
+        raise UserError(
+            _("{name}: this is not a volume of single intensities.").format(name=volume.GetName())
+        )
+    return _export(slicer.util.arrayFromVolume(volume), volume, volume.GetName(), path)
+
+
+def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, Any] | None:
+    """All segments, hidden ones too, as labels on the volume's grid. None if there are no segments."""
+    segments = segmentation.GetSegmentation()
+    if not (ids := list(segments.GetSegmentIDs())):
+        return None
+    if not segmentation.CreateBinaryLabelmapRepresentation():
+        raise UserError(
+            _("{name}: its segments cannot be turned into labels.").format(name=segmentation.GetName())
+        )
+    # A file's own values are kept, since each label's draw follows from its value. Layers may repeat them.
+    values = [segments.GetSegment(segmentId).GetLabelValue() for segmentId in ids]
+    if len(set(values)) < len(values):
+        values = list(range(1, len(values) + 1))
+    idArray, valueArray = vtk.vtkStringArray(), vtk.vtkIntArray()
+    for segmentId, value in zip(ids, values, strict=True):
+        idArray.InsertNextValue(segmentId)
+        valueArray.InsertNextValue(value)
+    merged = slicer.vtkOrientedImageData()
+    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
+        segmentation, volume, idArray, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, valueArray
+    )
+    labels = _onWholeGrid(merged, volume)
+    if not labels.any() and any(_hasVoxels(segments.GetSegment(segmentId)) for segmentId in ids):
+        message = _("{name}: its segments lie outside {volume}.")
+        raise UserError(message.format(name=segmentation.GetName(), volume=volume.GetName()))
+    return _export(labels, volume, segmentation.GetName(), path)
+
+
+def importVolume(path: Path, node: Any, like: Any) -> None:
+    """Fill `node` from an array file, in the place of the volume `like`."""
+    with slicer.util.NodeModify(node):
+        node.CopyOrientation(like)
+        node.SetAndObserveTransformNodeID(like.GetTransformNodeID())
+        slicer.util.updateVolumeFromArray(node, np.load(path, mmap_mode="r").T)
+
+
+def _export(array: np.ndarray, grid: Any, name: str, path: Path) -> dict[str, Any]:
+    np.save(path, array.T)
+    matrix = vtk.vtkMatrix4x4()
+    grid.GetIJKToRASMatrix(matrix)
+    return {"file": str(path), "affine": slicer.util.arrayFromVTKMatrix(matrix).tolist(), "name": name}
+
+
+def _voxels(image: Any) -> np.ndarray | None:
+    from vtk.util.numpy_support import vtk_to_numpy
+
+    if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
+        return None
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+
+
+def _hasVoxels(segment: Any) -> bool:
+    voxels = _voxels(
+        segment.GetRepresentation(slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName())
+    )
+    return voxels is not None and bool(voxels.any())
+
+
+def _onWholeGrid(image: Any, volume: Any) -> np.ndarray:
+    """Segments without a voxel on the grid come back as an empty image."""
+    voxels = _voxels(image)
+    return np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8) if voxels is None else voxels

@@ -1,0 +1,1 @@
+"""All of PaletteSlicer that imports slicer, qt or ctk. It never imports torch."""
