@@ -57,11 +57,14 @@ class PaletteSlicerWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def cleanup(self) -> None:
         self.removeObservers()
         self.previewPanel.disconnectParameters()
+        self.previewPanel.cancel()
+        self.previewPanel.views.cleanup()
         self.backendPanel.cancelInstall()
         self.client.stop()
 
     def _onSceneClosing(self, caller: Any, event: Any) -> None:
         self.previewPanel.cancel()
+        self.previewPanel.views.forgetScene()
         self.previewPanel.disconnectParameters()
 
     def _onSceneChanged(self, caller: Any, event: Any) -> None:

@@ -61,7 +61,8 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             endings.append(reply)
             loop.quit()
 
-    with staged_files(options.output, filter(None, [options.image, options.labels])) as stage:
+    inputs = tuple(filter(None, [options.image, options.labels]))
+    with staged_files(options.output, inputs) as stage:
         request = PreviewRequest(
             volume=volume,
             segmentation=segmentation,
@@ -72,6 +73,7 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             asTrained=options.as_trained,
             device=options.device,
             sheet=stage / "sheet" if options.sheet else None,
+            verify=inputs,
         )
         logic.start(request, onReply)
         if not endings:

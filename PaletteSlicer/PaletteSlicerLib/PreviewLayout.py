@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 from slicer.i18n import tr as _
 
 from PaletteSlicerLib.PreviewLogic import PreviewVariant
@@ -13,7 +14,6 @@ MOST_VARIANTS = 6
 FIRST_LAYOUT_ID = 7240
 VIEW_GROUP = 72
 SOURCE_VIEW, LABELS_VIEW = "PaletteSource", "PaletteLabels"
-_UPPER_LEFT = 2
 
 
 def viewNames(count: int) -> tuple[list[str], list[str]]:
@@ -47,10 +47,21 @@ def _row(names: list[str], prefix: str) -> str:
 
 class PreviewViews:
     def __init__(self) -> None:
+        self.captions: dict[str, Any] = {}
         self._framed: tuple[str, int] | None = None
+        self._confined: tuple[Any, list[str]] | None = None
+        slicer.app.layoutManager().connect("layoutChanged(int)", self._releaseSegments)
 
-    def reset(self) -> None:
+    def cleanup(self) -> None:
+        if manager := slicer.app.layoutManager():
+            manager.disconnect("layoutChanged(int)", self._releaseSegments)
+        self.forgetScene()
+
+    def forgetScene(self) -> None:
+        self._releaseSegments()
         self._framed = None
+        for caption in self.captions.values():
+            caption.SetInput("")
 
     def open(self, volume: Any, segmentation: Any, count: int) -> None:
         """Show the source beside empty views. A reroll keeps the slice and the zoom."""
@@ -58,11 +69,12 @@ class PreviewViews:
         slicer.app.layoutManager().setLayout(FIRST_LAYOUT_ID + count)
         variants, maps = viewNames(count)
         self.clear(count)
-        _show(SOURCE_VIEW, volume, _("Source"))
-        _show(LABELS_VIEW, volume, _("Source with labels") if segmentation else _("Source"))
+        self._show(SOURCE_VIEW, volume, _("Source"))
+        self._show(LABELS_VIEW, volume, _("Source with labels") if segmentation else _("Source"))
+        self._releaseSegments()
         if segmentation:
-            _confineSegments(segmentation, variants + maps[1:])
-        if self._framed != (volume.GetID(), count):
+            self._confineSegments(segmentation)
+        if self._framed != (volume.GetID(), count) and volume.GetImageData():
             self._framed = volume.GetID(), count
             slicer.app.processEvents()  # the new views need their size before they are fitted
             _frame(volume, variants + maps)
@@ -70,38 +82,66 @@ class PreviewViews:
     def clear(self, count: int) -> None:
         for row in viewNames(count):
             for name in row[1:]:
-                _show(name, None, "")
+                self._show(name, None, "")
 
     def showVariant(self, index: int, variant: PreviewVariant) -> None:
         variants, maps = viewNames(index + 1)
         mean = _("no mean") if variant.ngf is None else f"{variant.ngf:.2f}"
-        _show(variants[-1], variant.nodes["image"], _("Seed {seed}").format(seed=variant.seed))
-        _show(maps[-1], variant.nodes["ngf_map"], _("NGF {mean}").format(mean=mean))
+        self._show(variants[-1], variant.nodes["image"], _("Seed {seed}").format(seed=variant.seed))
+        self._show(maps[-1], variant.nodes["ngf_map"], _("NGF {mean}").format(mean=mean))
+
+    def _show(self, name: str, volume: Any, caption: str) -> None:
+        layers = _widget(name).mrmlSliceCompositeNode()
+        layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
+        layers.SetForegroundVolumeID(None)
+        layers.SetLabelVolumeID(None)
+        layers.SetDoPropagateVolumeSelection(False)
+        view = _widget(name).sliceView()
+        if name not in self.captions:
+            self.captions[name] = _newCaption()
+        view.renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(self.captions[name])
+        self.captions[name].SetInput(caption)
+        view.scheduleRender()
+
+    def _confineSegments(self, segmentation: Any) -> None:
+        """Keep the labels from covering the variants, until the layout changes."""
+        segmentation.CreateDefaultDisplayNodes()
+        display = segmentation.GetDisplayNode()
+        self._confined = (
+            display,
+            [display.GetNthViewNodeID(n) for n in range(display.GetNumberOfViewNodeIDs())],
+        )
+        # The other views keep the labels, in case the scene is saved as it now stands.
+        others = [
+            view
+            for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
+            if view.GetViewGroup() != VIEW_GROUP
+        ]
+        shown = [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]
+        display.SetViewNodeIDs([*shown, _widget(LABELS_VIEW).mrmlSliceNode().GetID()])
+
+    def _releaseSegments(self, layout: int = 0) -> None:
+        if self._confined:
+            display, views = self._confined
+            display.SetViewNodeIDs(views)
+            self._confined = None
 
 
 def _widget(name: str) -> Any:
     return slicer.app.layoutManager().sliceWidget(name)
 
 
-def _show(name: str, volume: Any, caption: str) -> None:
-    layers = _widget(name).mrmlSliceCompositeNode()
-    layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
-    layers.SetForegroundVolumeID(None)
-    layers.SetLabelVolumeID(None)
-    layers.SetDoPropagateVolumeSelection(False)
-    view = _widget(name).sliceView()
-    view.cornerAnnotation().SetText(_UPPER_LEFT, caption)
-    view.scheduleRender()
-
-
-def _confineSegments(segmentation: Any, hiddenIn: Sequence[str]) -> None:
-    """Keep the labels from covering the variants, and leave them in every other view that shows them."""
-    segmentation.CreateDefaultDisplayNodes()
-    display = segmentation.GetDisplayNode()
-    hidden = {_widget(name).mrmlSliceNode().GetID() for name in hiddenIn}
-    views = [view.GetID() for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")]
-    shown = [view for view in views if display.IsDisplayableInView(view) and view not in hidden]
-    display.SetViewNodeIDs(list({*shown, _widget(LABELS_VIEW).mrmlSliceNode().GetID()}))
+def _newCaption() -> Any:
+    """An actor of our own, because Slicer rewrites a view's corner annotations as it scrolls."""
+    caption = vtk.vtkTextActor()
+    caption.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
+    caption.SetPosition(0.5, 0.98)
+    style = caption.GetTextProperty()
+    style.SetFontSize(round(16 * slicer.util.mainWindow().devicePixelRatioF()))
+    style.SetJustificationToCentered()
+    style.SetVerticalJustificationToTop()
+    style.SetBackgroundOpacity(0.6)
+    return caption
 
 
 def _frame(volume: Any, names: Sequence[str]) -> None:

@@ -13,12 +13,14 @@ from slicer.i18n import tr as _
 from PaletteSlicerLib.BackendClient import BackendClient, Message
 from PaletteSlicerLib.SceneBridge import exportSegmentation, exportVolume, importVolume
 
-# Marks the nodes that the next preview may overwrite or remove, with their kind and place.
-SLOT = "PaletteSlicer.PreviewSlot"
+# A preview's nodes carry their kind and place, and the name that it gave them.
+SLOT, GIVEN_NAME = "PaletteSlicer.PreviewSlot", "PaletteSlicer.PreviewName"
 
 
 @dataclass(frozen=True)
 class PreviewRequest:
+    """`verify` names files for the backend to check first: Slicer reads a NIfTI cut short without a word."""
+
     volume: Any
     segmentation: Any = None
     recipe: str = "palette"
@@ -28,6 +30,7 @@ class PreviewRequest:
     asTrained: bool = False
     device: str = "auto"
     sheet: Path | None = None
+    verify: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class PreviewLogic:
         """`listener` gets the backend's replies, each once the scene and `variants` reflect it."""
         self.cancel()
         self.variants = []
+        request.volume.RemoveAttribute(GIVEN_NAME)  # a variant that becomes a source is kept
         self._folder = TemporaryDirectory(
             prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
         )
@@ -71,6 +75,7 @@ class PreviewLogic:
             "as_trained": request.asTrained,
             "device": request.device,
             "folder": str(folder),
+            "verify": list(map(str, request.verify)),
             "sheet": request.sheet and str(request.sheet),
         }
         self.client.request(message, lambda reply: listener(self._take(request, reply)))
@@ -109,6 +114,7 @@ class PreviewLogic:
         )
         role = {"image": "", "labels": _("labels"), "ngf_map": _("NGF")}[kind]
         node.SetName(f"{request.volume.GetName()} {Path(request.recipe).stem} {reply['seed']} {role}".strip())
+        node.SetAttribute(GIVEN_NAME, node.GetName())
         path = Path(reply["files"][kind])
         importVolume(path, node, request.volume)
         path.unlink()
@@ -122,7 +128,9 @@ class PreviewLogic:
 
 
 def previewNodes() -> list[Any]:
-    return [node for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode") if node.GetAttribute(SLOT)]
+    """The nodes that the next preview may overwrite or remove. Renaming one keeps it."""
+    volumes = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
+    return [node for node in volumes if node.GetAttribute(GIVEN_NAME) == node.GetName()]
 
 
 def _newNode(kind: str, slot: str) -> Any:

@@ -13,7 +13,7 @@ from palettelab.files.errors import explain
 from PaletteSlicerLib.BackendClient import BackendClient, Message
 from PaletteSlicerLib.BackendPanel import BackendPanel
 from PaletteSlicerLib.PreviewLayout import MOST_VARIANTS, PreviewViews
-from PaletteSlicerLib.PreviewLogic import SLOT, PreviewLogic, PreviewRequest
+from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest
 
 LAST_SEED = 1_000_000_000
 
@@ -37,7 +37,6 @@ class PreviewPanel:
         self.logic, self.views = PreviewLogic(client), PreviewViews()
         self.parameters: Any = None
         self._guiTag = None
-        ui.volumeSelector.addAttribute("vtkMRMLScalarVolumeNode", SLOT, "")
         ui.volumeSelector.connect("currentNodeChanged(bool)", self._updateButtons)
         ui.previewButton.connect("clicked()", self.preview)
         ui.rerollButton.connect("clicked()", self.reroll)
@@ -91,7 +90,6 @@ class PreviewPanel:
 
     def cancel(self) -> None:
         self.logic.cancel()
-        self.views.reset()
         self.ui.statusLabel.text = ""
         self._setBusy(False)
 

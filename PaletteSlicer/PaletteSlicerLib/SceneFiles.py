@@ -1,7 +1,5 @@
 """Loading and saving nodes without dialogs, for batch jobs."""
 
-import gzip
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from palettelab.metrics.labelmaps import as_labels
 
 def loadVolume(path: Path, nodeClass: str = "vtkMRMLScalarVolumeNode") -> Any:
     """The file on its own grid, which Slicer would otherwise reverse where it is left-handed."""
-    _requireWhole(path)
+    require_file(path)
     node = slicer.mrmlScene.AddNewNodeByClass(nodeClass, path.name)
     storage = node.CreateDefaultStorageNode()
     storage.UnRegister(None)
@@ -47,13 +45,3 @@ def saveVolume(node: Any, path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
     if not slicer.util.exportNode(node, str(path)):
         raise UserError(f"{path.name}: Slicer could not write this file. Is the disk full?")
-
-
-def _requireWhole(path: Path) -> None:
-    """Slicer reads a compressed NIfTI file that was cut short as if the rest were zeros."""
-    require_file(path)
-    if path.suffix.lower() == ".gz":
-        try:
-            gzip.decompress(path.read_bytes())
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise UserError(f"{path}: the file is damaged ({error}).") from None

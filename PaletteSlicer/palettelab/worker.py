@@ -18,7 +18,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from palettelab.augment.recipes import find_recipe
-from palettelab.data.volume import Volume
+from palettelab.data.volume import IMAGE_ENDINGS, Volume, read
 from palettelab.files.errors import explain
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
@@ -34,6 +34,9 @@ def _load(description: Message) -> Volume:
 
 def preview(request: Message) -> Iterator[Message]:
     """Variants of `image`, saved in `folder`. Arrays are indexed (i, j, k), with i fastest in the file."""
+    for path in request["verify"]:
+        if path.lower().endswith(IMAGE_ENDINGS):
+            read(path)
     pipeline = find_recipe(request["recipe"]).pipeline(training=request["as_trained"], blur=request["blur"])
     labels = _load(request["labels"]) if request["labels"] else None
     if labels:

@@ -72,6 +72,11 @@ class Study(Settings):
             raise ValueError("a seed is given twice")
         return seeds
 
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _with_exponent(cls, given: Any) -> Any:
+        return float(given) if re.fullmatch(r"[\d.]+[eE]\+?\d+", str(given)) else given
+
     @field_validator("budget")
     @classmethod
     def _known_budget(cls, name: str | None) -> str | None:

@@ -11,7 +11,7 @@ from palettelab.files.documents import image_stem
 
 _NOT_STRUCTURAL = {"func", "dwi", "fmap", "perf"}
 _LABEL_SUFFIXES = {"dseg", "seg", "mask", "roi"}
-_LABEL_ENTITIES = {"desc", "label", "seg", "lesion", "atlas", "space", "res"}
+_LABEL_ENTITIES = {"desc", "label", "seg", "lesion", "atlas", "res"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class _File:
         return bool(_LABEL_SUFFIXES & {*self.suffixes, *self.entities}) or "lesion" in self.entities
 
     @property
+    def is_brain_mask(self) -> bool:
+        return "brain" in self.entities.values()
+
+    @property
     def contrast(self) -> str:
         entities = [f"{key}-{value}" for key, value in self.entities.items() if key in ("acq", "ce")]
         return "_".join([*entities, *self.suffixes])
@@ -34,7 +38,7 @@ class _File:
     def conditions(self) -> set[str]:
         """The parts of a name that tie labels to scans: all of a label file's must be the scan's too."""
         entities = {f"{key}-{value}" for key, value in self.entities.items() if key not in _LABEL_ENTITIES}
-        return entities | (set(self.suffixes) - _LABEL_SUFFIXES)
+        return (entities - {"space-orig"}) | (set(self.suffixes) - _LABEL_SUFFIXES)
 
     def serves(self, scan: "_File") -> bool:
         # Labels named after `T1w` are not those of `ce-gad_T1w`, which is another contrast.
@@ -51,9 +55,10 @@ def read_bids(root: Path) -> Cohort:
     )
     raw = _files(root)
     labels = defaultdict(list)
-    for file in [*raw, *(file for folder in derived for file in _files(folder))]:
-        if file.is_labels:
-            labels[file.subject].append(file)
+    masks = [file for file in [*raw, *(f for folder in derived for f in _files(folder))] if file.is_labels]
+    # Pipelines leave brain masks everywhere: they are the labels only where there are no others.
+    for file in [file for file in masks if not file.is_brain_mask] or masks:
+        labels[file.subject].append(file)
     for scan in raw:
         if scan.is_labels or not scan.suffixes or scan.path.parent.name in _NOT_STRUCTURAL:
             continue

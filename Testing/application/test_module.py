@@ -1,0 +1,80 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from phantoms import phantom, save
+
+from palettelab.texture.export import augment_file
+
+ROOT = Path(__file__).parents[2]
+INSIDE = Path(__file__).with_name("inside_slicer.py")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A left-handed scan, which Slicer reverses as it loads, and the command line's variants of it."""
+    folder = tmp_path_factory.mktemp("Übung")
+    image, labels = phantom(label=7)
+    labels[10:14, 5:9, 10:14] = 3
+    affine = np.diag([-2.0, 2, 2, 1])
+    scan, mask = save(folder / "scan.nii.gz", image, affine), save(folder / "labels.nii.gz", labels, affine)
+    augment_file(scan, folder / "cli", labels=mask, count=3, device="auto")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def outcomes(slicer, folder):
+    module = ("--additional-module-paths", ROOT / "PaletteSlicer")
+    run = slicer(*module, "--python-script", INSIDE, "--", folder, sys.executable)
+    assert run.returncode == 0 and "Traceback" not in run.stderr + run.stdout, run.stderr + run.stdout
+    return json.loads((folder / "outcomes.json").read_text())
+
+
+@pytest.mark.parametrize("check", re.findall(r"^def (check_\w+)", INSIDE.read_text(), re.MULTILINE))
+def test_in_the_application(outcomes, check):
+    assert outcomes[check] is None, outcomes[check]
+
+
+def batch(slicer, *arguments):
+    script = ROOT / "scripts/slicer_preview.py"
+    return slicer("--no-main-window", "--python-script", script, "--", *arguments, "--python", sys.executable)
+
+
+def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
+    options = (
+        "--labels",
+        folder / "labels.nii.gz",
+        "--recipe",
+        "palette",
+        "-n",
+        2,
+        "--seed",
+        1,
+        "--sheet",
+        "--json",
+    )
+    run = batch(slicer, folder / "scan.nii.gz", *options, "-o", tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert (tmp_path / "scan_palette.png").read_bytes().startswith(b"\x89PNG")
+    variants = json.loads(run.stdout)["variants"]
+    assert [variant["seed"] for variant in variants] == [1, 2]
+    for variant in variants:
+        ours, theirs = (nib.load(place / variant["image"]) for place in (tmp_path, folder / "cli"))
+        np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata(), atol=1e-5)
+        np.testing.assert_allclose(ours.affine, theirs.affine)
+        assert (tmp_path / variant["ngf_map"]).is_file()
+
+
+@pytest.mark.parametrize("fault", ["cut.nii.gz", "cut.nii", "palete"])
+def test_the_batch_script_names_a_fault_and_writes_nothing(slicer, folder, tmp_path, fault):
+    arguments = (folder / "scan.nii.gz", "--recipe", fault)
+    if fault.startswith("cut"):
+        arguments = (save(tmp_path / fault, phantom()[0]),)
+        arguments[0].write_bytes(arguments[0].read_bytes()[:9000])
+    run = batch(slicer, *arguments, "-o", tmp_path / "out")
+    assert run.returncode == 2 and re.search(f"Error: .*{fault}", run.stderr)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,162 @@
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from phantoms import bids_cohort, phantom, save, stored_as
+
+import palettelab as pl
+from palettelab.data.check import check_cohort
+from palettelab.data.cohort import Scan
+from palettelab.data.folds import assign_folds
+from palettelab.data.label_names import left_right_pairs
+from palettelab.data.layouts import read_cohort
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def listed(path):
+    return [
+        (s.subject, s.contrast, s.image.name, s.labels and s.labels.name) for s in read_cohort(path).scans
+    ]
+
+
+def test_bids_scans_get_their_own_labels_before_shared_ones(tmp_path):
+    scans = ("a_T1w", "a_ce-gad_T1w", "a_acq-fast_run-2_T2w")
+    touch(
+        tmp_path, *(f"sub-a/anat/sub-{name}.nii.gz" for name in scans), "sub-a/func/sub-a_task-rest_bold.nii"
+    )
+    touch(tmp_path, *(f"sub-007/ses-{n}/anat/sub-007_ses-{n}_T1w.nii" for n in (1, 2)))
+    labels = ("a/anat/sub-a_dseg", "a/anat/sub-a_T1w_label-SC_seg", "007/ses-2/anat/sub-007_ses-2_dseg")
+    touch(tmp_path, *(f"derivatives/manual/sub-{name}.nii.gz" for name in labels))
+    assert [(subject, contrast, labels) for subject, contrast, _, labels in listed(tmp_path)] == [
+        ("007", "T1w", None),
+        ("007", "T1w", "sub-007_ses-2_dseg.nii.gz"),
+        ("a", "T1w", "sub-a_T1w_label-SC_seg.nii.gz"),
+        ("a", "acq-fast_T2w", "sub-a_dseg.nii.gz"),
+        ("a", "ce-gad_T1w", "sub-a_dseg.nii.gz"),
+    ]
+    touch(tmp_path, "derivatives/automatic/sub-a/anat/sub-a_dseg.nii.gz")
+    assert "several label files" in read_cohort(tmp_path).problems[0]
+
+
+def test_a_brain_mask_is_not_taken_for_the_labels_beside_it(tmp_path):
+    touch(tmp_path, "sub-a/anat/sub-a_T1w.nii", "derivatives/labels/sub-a/anat/sub-a_dseg.nii")
+    touch(tmp_path, "derivatives/labels/sub-a/anat/sub-a_T1w_desc-brain_mask.nii")
+    assert listed(tmp_path)[0][3] == "sub-a_dseg.nii"
+
+
+def test_nnunet_channels_are_contrasts(tmp_path):
+    root = tmp_path / "Dataset001_X"
+    touch(
+        root,
+        "imagesTr/c_01_0000.nii.gz",
+        "imagesTr/c_01_0001.nii.gz",
+        "labelsTr/c_01.nii.gz",
+        "labelsTr/lone.nii.gz",
+    )
+    dataset = {
+        "channel_names": {"0": "T1", "1": "T2"},
+        "labels": {"background": 0, "a": 1},
+        "file_ending": ".nii.gz",
+    }
+    (root / "dataset.json").write_text(json.dumps(dataset))
+    assert listed(tmp_path) == [("c_01", f"T{n + 1}", f"c_01_000{n}.nii.gz", "c_01.nii.gz") for n in (0, 1)]
+    assert read_cohort(root).label_names == {1: "a"}
+    assert "lone.nii.gz" in read_cohort(root).problems[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject,contrast,image,labels\n007,T1w,a/1.nii,a/s.nii\nb,T1w,2.nii,\n",
+        "\ufeffMy cohort;;\r\n\r\nSubject ID; Contrast ;IMAGE;Mask\r\n007;T1w;a\\1.nii;a\\s.nii\r\n;;;\r\nb;t1w;2.nii",
+        'labels\timage\tcontrast\tparticipant_id\n"a/s.nii"\ta/1.nii\tT1w\t007\n\t2.nii\tT1w\tb\n',
+    ],
+)
+def test_a_table_is_read_however_it_was_saved(tmp_path, text):
+    (tmp_path / "c.csv").write_text(text, "utf-8", newline="")
+    assert read_cohort(tmp_path / "c.csv").scans == [
+        Scan("007", "T1w", tmp_path / "a/1.nii", tmp_path / "a/s.nii"),
+        Scan("b", "T1w", tmp_path / "2.nii", None),
+    ]
+
+
+def test_check_lists_every_problem_at_once(tmp_path):
+    root = bids_cohort(tmp_path, subjects=6)
+    labels = sorted(root.glob("derivatives/labels/sub-*/anat/*"))
+    (root / "sub-000/anat/sub-000_T1w.nii.gz").write_bytes(b"junk")
+    save(labels[1], phantom()[0])
+    save(labels[2], phantom()[1], np.diag([-2.0, 2, 2, 1]))
+    stored_as(root / "sub-003/anat/sub-003_T2w.nii.gz", root / "sub-004/anat/sub-004_T2w.nii.gz", "LPI")
+    save(root / "sub-005/anat/sub-005_T1w.nii.gz", np.ones((26, 30, 24), np.uint8))
+    labels[3].unlink()
+    checked = check_cohort(root)
+    causes = [
+        "000_T1w.*damaged",
+        "001_dseg.*whole numbers",
+        "002_dseg.*outside",
+        "005_T1w.*same value",
+        "004_T2w.*same scan",
+    ]
+    for cause in causes:
+        with pytest.raises(pl.UserError, match=cause):
+            checked.require_sound()
+    assert sum("has no labels" in warning for warning in checked.warnings) == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_folds_share_out_subjects_evenly_whatever_the_order(seed):
+    rng = np.random.default_rng(seed)
+    scans = [Scan(f"s{n}", c, Path(), None) for n in range(25) for c in "abc" if rng.random() < 0.6]
+    folds = assign_folds(scans, "b", 4)
+    assert folds == assign_folds(scans[::-1], "b", 4)
+    assert set(folds) == {scan.subject for scan in scans}
+    for subjects in (folds, {scan.subject for scan in scans if scan.contrast == "b"}):
+        sizes = Counter(folds[subject] for subject in subjects)
+        assert len(sizes) == 4 and max(sizes.values()) - min(sizes.values()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("names", "pairs"),
+    [
+        (["liver", "right_kidney", "left_kidney"], [(3, 2)]),
+        (["Caudate_L", "Caudate_R", "LeftLung", "RightLung"], [(1, 2), (3, 4)]),
+        (["L1", "L2", "lesion"], []),
+        (["left ventricle", "aorta"], None),
+    ],
+)
+def test_sided_labels_are_paired_or_never_mirrored(names, pairs):
+    assert left_right_pairs(range(1, len(names) + 1), dict(enumerate(names, 1))) == pairs
+
+
+def test_several_unnamed_labels_are_never_mirrored():
+    assert (left_right_pairs([1], {}), left_right_pairs([1, 2], {})) == ([], None)
+
+
+def test_a_moved_cohort_has_the_same_digests(cohort, tmp_path):
+    digests = [
+        [i.content_digest for i in check_cohort(c).inspections]
+        for c in (cohort, shutil.copytree(cohort, tmp_path / "c"))
+    ]
+    assert digests[0] == digests[1] and len(set(digests[0])) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "contrasts"),
+    [
+        ("lumbar_vertebrae", {"T2w": 17, "acq-water_PDw": 30}),
+        ("sarcoma_ct_mr_pet", {"CT": 36, "T1w": 36, "pet": 36}),
+        ("tcga_lgg", {"FLAIR": 36, "T1w": 36, "ce-gad_T1w": 36}),
+        ("chaos_t2", {"T2SPIR": 20}),
+    ],
+)
+def test_public_cohorts_are_sound(public_data, name, contrasts):
+    summary = check_cohort(public_data / name).summary()
+    assert (summary["contrasts"], summary["errors"], summary["warnings"]) == (contrasts, [], [])

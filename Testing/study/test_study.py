@@ -1,0 +1,169 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from phantoms import bids_cohort, phantom, save
+
+import palettelab as pl
+from palettelab.data.config import read_config
+from palettelab.runs import exclusive
+from palettelab.segment.evaluate import evaluate
+from palettelab.study.compare import compare
+from palettelab.study.config import Study
+from palettelab.study.engine import run_study
+
+STUDY = "cohort: cohort\ntrain_contrast: T1w\narms: [baseline, '=<b>$x': palette]\nfolds: 2\nsteps: 25\nbudget: quick\n"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Five subjects: one lacks the training contrast, one the other, and one has an empty reference."""
+    root = tmp_path_factory.mktemp("project")
+    cohort = bids_cohort(root / "cohort", subjects=5)
+    (cohort / "sub-000/anat/sub-000_T1w.nii.gz").unlink()
+    (cohort / "sub-001/anat/sub-001_T2w.nii.gz").unlink()
+    save(cohort / "derivatives/labels/sub-002/anat/sub-002_T2w_dseg.nii.gz", 0 * phantom()[1])
+    (root / "study.yaml").write_text(STUDY)
+    run_study(root / "study.yaml", root / "results", device="cpu")
+    return root
+
+
+def scores_of(root):
+    return pd.read_csv(root / "results/scores.csv", dtype={"subject": str})
+
+
+def weights_of(root):
+    return {
+        path.parts[-3]: path.stat().st_mtime_ns for path in root.glob("results/runs/*/model/*.safetensors")
+    }
+
+
+def test_each_scan_is_scored_once_by_a_model_that_never_saw_its_subject(project):
+    scores, manifest = scores_of(project), json.loads((project / "results/study.json").read_text())
+    assert list(scores)[:10] == "arm,seed,fold,subject,train_contrast,contrast,label,dice,hd95,assd".split(
+        ","
+    )
+    assert scores.groupby(["arm", "subject", "contrast"]).size().tolist() == [1] * 16
+    assert scores.groupby("subject")["fold"].nunique().max() == 1
+    for run in manifest["runs"]:
+        trained = json.loads((project / "results" / run["folder"] / "model/model.json").read_text())[
+            "subjects"
+        ]
+        assert len(trained) == 2 and not set(trained) & set(scores.query(f"fold == {run['fold']}")["subject"])
+    assert scores.query("subject == '002' and contrast == 'T2w'")["dice"].isna().all()
+
+
+def test_scores_are_those_of_the_stored_predictions(project):
+    row = scores_of(project).query("arm == 'baseline' and subject == '003' and contrast == 'T1w'").iloc[0]
+    runs = json.loads((project / "results/study.json").read_text())["runs"]
+    [folder] = [run["folder"] for run in runs if (run["arm"], run["fold"]) == ("baseline", row["fold"])]
+    reference = project / "cohort/derivatives/labels/sub-003/anat/sub-003_dseg.nii.gz"
+    [score] = evaluate(project / "results" / folder / "predictions/003_T1w.nii.gz", reference)
+    assert (score["dice"], score["hd95"]) == pytest.approx((row["dice"], row["hd95"]))
+
+
+def test_the_report_opens_with_the_answer_and_is_self_contained_text(project):
+    report = (project / "results/report.html").read_text("utf-8")
+    delta = pd.read_csv(project / "results/comparisons.csv").query(
+        "contrast == 'pooled' and metric == 'dice'"
+    )["delta"]
+    assert re.search(
+        rf"<body>\s*<h1>Trained on T1w, the =&lt;b&gt;\$x models .*{abs(100 * delta.iloc[0]):.1f}", report
+    )
+    assert report.index("<table") < report.index("Subject by subject") < report.index("Worst cases")
+    assert re.findall(r'(?:src|href)="([^:]*):', report) == ["data"] * 3
+    assert "<b>" not in report and "<script" not in report
+    assert set(scores_of(project)["arm"]) == {"baseline", "'=<b>$x"}
+
+
+def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(project, tmp_path):
+    root = shutil.copytree(project, tmp_path / "moved")
+    before, scores = weights_of(root), scores_of(root)
+    shutil.rmtree(root / "results/runs" / (lost := min(before)))
+    run_study(root / "study.yaml", root / "results", device="cpu")
+    assert [name for name, time in weights_of(root).items() if time != before[name]] == [lost]
+    pd.testing.assert_frame_equal(scores_of(root), scores)
+
+    before, fold = weights_of(root), scores.query("subject == '003'")["fold"].iloc[0]
+    save(root / "cohort/sub-003/anat/sub-003_T1w.nii.gz", phantom(77)[0])
+    run_study(root / "study.yaml", root / "results", device="cpu")
+    assert {name.split("-")[1] for name in weights_of(root).keys() - before.keys()} == {f"fold{1 - fold}"}
+    assert not scores_of(root).query(f"fold == {fold}").equals(scores.query(f"fold == {fold}"))
+
+
+def test_compare_repeats_the_studys_statistics_and_can_turn_them_round(project, tmp_path):
+    compare(project / "results/scores.csv", "BASELINE", tmp_path / "same")
+    assert (tmp_path / "same/comparisons.csv").read_text() == (
+        project / "results/comparisons.csv"
+    ).read_text()
+    compare(
+        shutil.copy(project / "results/scores.csv", tmp_path / "alone.csv"), "=<b>$x", tmp_path / "turned"
+    )
+    same, turned = (pd.read_csv(tmp_path / name / "comparisons.csv") for name in ("same", "turned"))
+    pd.testing.assert_series_equal(turned["delta"], -same["delta"])
+
+
+def test_the_headline_flags_opposite_signs_and_shows_the_spread_of_seeds(tmp_path):
+    gains = {"CT": 0.3, "PET": -0.1}
+    lines = [
+        f"{arm},{seed},s{n},T1,{contrast},{0.4 + n / 100 + (arm == 'new') * (gain + n / 1000 + seed / 100)}"
+        for arm in ("old", "new")
+        for seed in range(3)
+        for n in range(9)
+        for contrast, gain in gains.items()
+    ]
+    (tmp_path / "s.csv").write_text("\n".join(["arm,seed,subject,train_contrast,contrast,dice", *lines]))
+    page = compare(tmp_path / "s.csv", "old", tmp_path / "out")
+    assert page.answers[0].startswith(
+        "Trained on T1, new scored 11.4 Dice points higher than old on unseen CT, PET"
+    )
+    assert page.cautions == ["The pooled figure for new hides opposite signs: +31.4 on CT, -8.6 on PET."]
+    assert "seeds 74.4 to 76.4" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_two_studies_never_share_a_folder(project):
+    with exclusive(project / "results"), pytest.raises(pl.UserError, match="another process"):
+        run_study(project / "study.yaml", project / "results", device="cpu")
+
+
+@pytest.mark.parametrize(
+    "arms", ["[baseline, palette]", "baseline, palette", "\n  baseline:\n  palette: {recipe: Palette}"]
+)
+def test_a_study_file_is_read_as_typed(tmp_path, arms):
+    (tmp_path / "s.yaml").write_text(
+        f"Cohort: data\\007\nTrain contrast: 3\narms: {arms}\nseeds: 4\nsteps: 1e3\n"
+    )
+    study = read_config(tmp_path / "s.yaml", Study)
+    assert (study.cohort, study.train_contrast, study.seeds, study.steps) == (
+        tmp_path / "data/007",
+        "3",
+        (4,),
+        1000,
+    )
+    assert [(name, arm.recipe.name) for name, arm in study.arms.items()] == [
+        ("baseline",) * 2,
+        ("palette",) * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (("folds: 2", "folds: 9"), "9 folds need"),
+        (("folds", "fold"), "Did you mean 'folds'"),
+        (("T1w", "T1"), "Did you mean 'T1w'"),
+        (("palette", "pallete"), "Did you mean 'palette'"),
+        (("steps: 25", "seeds: [1, 1]"), "twice"),
+        (("cohort: cohort", "cohort: absent"), "absent: no such"),
+        (("arms: [", "arms: [["), "not valid YAML"),
+    ],
+)
+def test_a_faulty_study_is_refused_before_anything_is_written(project, tmp_path, change, cause):
+    (tmp_path / "s.yaml").write_text(
+        STUDY.replace(*change).replace("cohort: cohort", f"cohort: {project / 'cohort'}")
+    )
+    with pytest.raises(pl.UserError, match=cause):
+        run_study(tmp_path / "s.yaml", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
