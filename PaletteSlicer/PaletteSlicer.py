@@ -22,8 +22,8 @@ class PaletteSlicer(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "Volumes"]
         parent.contributors = ["The PaletteSlicer developers"]
         parent.helpText = _(
-            "Segmentation that survives a change of scanner contrast. Preview shows the contrasts that a recipe "
-            "synthesises from your scan, each with a map of how much of the scan's texture it keeps (NGF)."
+            "Segmentation that survives a change of scanner contrast. Preview shows the contrasts that a "
+            "recipe synthesises from your scan, each with a map of the texture that it keeps (NGF)."
         )
         # Before any scene is loaded, since one may have been saved with a preview's layout.
         slicer.app.connect("startupCompleted()", registerLayouts)

@@ -4,9 +4,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from phantoms import bids_cohort
 
 from palettelab.cli import main
+from phantoms import bids_cohort
 
 
 @pytest.fixture(scope="session")

@@ -43,7 +43,7 @@ def simulated_head() -> tuple[np.ndarray, np.ndarray]:
 
 
 def extra_memory(work: Work, draws: int, device: torch.device) -> float:
-    """The most bytes that any draw adds to what was in use, its result included. On the CPU it needs Linux."""
+    """The most bytes that a draw adds to those in use, its result included. On the CPU it needs Linux."""
 
     def kilobytes(field: str) -> int:
         return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
@@ -128,7 +128,9 @@ def main() -> None:
     whole = [torch.from_numpy(array).to(device)[None, None] for array in (image, labels)]
     race_palette("whole volume", whole[0], whole[1], 20, options.draws)
     corners = [[max(0, int((length - PATCH) * place)) for length in image.shape] for place in (0.3, 0.7)]
-    boxes = [(..., *(slice(start, start + PATCH) for start in corner)) for corner in corners]
+    boxes = [
+        (slice(None), slice(None), *(slice(start, start + PATCH) for start in corner)) for corner in corners
+    ]
     patches = [torch.cat([tensor[box] for box in boxes]) for tensor in whole]
     race_palette(f"two {PATCH}³ patches", patches[0], patches[1], 8, options.draws)
 

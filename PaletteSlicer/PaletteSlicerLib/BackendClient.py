@@ -15,7 +15,7 @@ STOP_MILLISECONDS = 3000
 
 
 class BackendClient:
-    """The newest request wins: replies to earlier ones are dropped. Each request ends in `done` or `error`."""
+    """The newest request wins: replies to earlier ones are dropped. It ends in `done` or `error`."""
 
     def __init__(self, interpreter: Interpreter | None = None) -> None:
         self.interpreter = interpreter or Interpreter.fromSettings()

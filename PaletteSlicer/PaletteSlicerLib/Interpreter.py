@@ -12,8 +12,9 @@ _SETTING = "PaletteSlicer/BackendPython"
 # Whichever interpreter it is, it runs this extension's copy of the backend. Only that package is taken
 # from the folder, which in an installed extension may hold other things too.
 _LAUNCH = (
-    "import importlib.util as u, runpy, sys; spec = u.spec_from_file_location('palettelab', sys.argv.pop(1)); "
-    "spec.loader.exec_module(sys.modules.setdefault('palettelab', u.module_from_spec(spec))); "
+    "import importlib.util as util, runpy, sys; "
+    "spec = util.spec_from_file_location('palettelab', sys.argv.pop(1)); "
+    "spec.loader.exec_module(sys.modules.setdefault('palettelab', util.module_from_spec(spec))); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 )
 

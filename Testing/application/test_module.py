@@ -6,9 +6,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from phantoms import phantom, save
 
 from palettelab.texture.export import augment_file
+from phantoms import phantom, save
 
 ROOT = Path(__file__).parents[2]
 INSIDE = Path(__file__).with_name("inside_slicer.py")
@@ -60,7 +60,7 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
     run = batch(slicer, folder / "scan.nii.gz", *options, "-o", tmp_path)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "scan_palette.png").read_bytes().startswith(b"\x89PNG")
-    variants = json.loads(run.stdout)["variants"]
+    variants = json.loads((tmp_path / "scan_palette.json").read_text())["variants"]
     assert [variant["seed"] for variant in variants] == [1, 2]
     for variant in variants:
         ours, theirs = (nib.load(place / variant["image"]) for place in (tmp_path, folder / "cli"))

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import phantom
 from scipy import ndimage
 from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
@@ -11,8 +10,10 @@ from palettelab.augment.foreground import normalise
 from palettelab.augment.regions import MOST_CELLS, Regions, cluster_edges, cluster_of
 from palettelab.augment.transform import Context
 from palettelab.augment.transforms.palette import Palette
+from palettelab.ngf.measure import Texture
 from palettelab.tensors import primitives
 from palettelab.tensors.blur import REACH, blur_
+from phantoms import phantom
 
 
 def batch(array):
@@ -88,6 +89,19 @@ def test_the_result_equals_the_formulas_written_plainly(seed, thin_slabs):
     y[labels > 0] = np.clip(level + gain * (y[labels > 0] - y[labels > 0].mean()), 0, 1)
     y = blur(y, drawn.sigmas[1])
     np.testing.assert_allclose(result, tissue * (y - y[tissue].mean()) / y[tissue].std(), atol=2e-3)
+
+
+def test_the_gpus_branches_give_the_same_values(monkeypatch, thin_slabs):
+    image, labels = phantom()
+    image[image > 0] -= 110.25
+
+    def results():
+        variants = [pl.recipe("palette")(batch(image), batch(labels), seed=seed)[0] for seed in range(8)]
+        return variants, normalise(batch(phantom()[0])[0, 0]), Texture(image).compare(variants[0]).map
+
+    on_cpu = results()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    torch.testing.assert_close(results(), on_cpu, atol=1e-3, rtol=0)
 
 
 def test_draws_follow_the_published_distributions():

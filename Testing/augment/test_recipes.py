@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import phantom
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -12,6 +11,7 @@ from palettelab.augment.resample import cut_patch
 from palettelab.augment.transform import Context
 from palettelab.augment.transforms.geometric import Mirror, Rotate
 from palettelab.augment.transforms.tone import Contrast, Gamma
+from phantoms import phantom
 
 EVERY_STEP = Pipeline("all", tuple(s.model_copy(update={"p": 1.0}) for s in RECIPES["palette"].as_trained()))
 CPU = torch.device("cpu")

@@ -6,9 +6,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from phantoms import phantom, save, stored_as
 
 import palettelab as pl
+from phantoms import phantom, save, stored_as
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import numpy as np
-from phantoms import phantom
 
 import palettelab as pl
+from phantoms import phantom
 
 
 def test_the_worker_survives_a_fault_drops_stale_work_and_ends_with_its_input(tmp_path):

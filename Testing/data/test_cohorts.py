@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from phantoms import bids_cohort, phantom, save, stored_as
 
 import palettelab as pl
 from palettelab.data.check import check_cohort
@@ -13,6 +12,7 @@ from palettelab.data.cohort import Scan
 from palettelab.data.folds import assign_folds
 from palettelab.data.label_names import left_right_pairs
 from palettelab.data.layouts import read_cohort
+from phantoms import bids_cohort, phantom, save, stored_as
 
 
 def touch(root, *names):
@@ -76,7 +76,8 @@ def test_nnunet_channels_are_contrasts(tmp_path):
     "text",
     [
         "subject,contrast,image,labels\n007,T1w,a/1.nii,a/s.nii\nb,T1w,2.nii,\n",
-        "\ufeffMy cohort;;\r\n\r\nSubject ID; Contrast ;IMAGE;Mask\r\n007;T1w;a\\1.nii;a\\s.nii\r\n;;;\r\nb;t1w;2.nii",
+        "\ufeffMy cohort;;\r\n\r\nSubject ID; Contrast ;IMAGE;Mask\r\n"
+        "007;T1w;a\\1.nii;a\\s.nii\r\n;;;\r\nb;t1w;2.nii",
         'labels\timage\tcontrast\tparticipant_id\n"a/s.nii"\ta/1.nii\tT1w\t007\n\t2.nii\tT1w\tb\n',
     ],
 )

@@ -1,12 +1,12 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from phantoms import phantom, save, stored_as
 
 import palettelab as pl
 from palettelab.data.grids import labels_onto, same_grid
 from palettelab.data.volume import read_labels, write
 from palettelab.tensors.primitives import from_array
+from phantoms import phantom, save, stored_as
 
 
 @pytest.mark.parametrize("codes", ["RAS", "LPS", "PIL", "SRA"])

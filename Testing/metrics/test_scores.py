@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from references import monai_scores
 from scipy import ndimage
 
 import palettelab as pl
+from references import monai_scores
 
 
 def blobs(rng, shape):

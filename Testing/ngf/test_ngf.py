@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import phantom
-from references import plain_ngf
 from scipy import ndimage
 
 import palettelab as pl
 from palettelab.ngf.measure import Texture
 from palettelab.ngf.roi import standard_roi
 from palettelab.tensors import primitives
+from phantoms import phantom
+from references import plain_ngf
 
 
 @pytest.mark.parametrize("shape", [(33, 30, 27), (60, 51)])

@@ -7,7 +7,6 @@ import pytest
 import torch
 from monai.inferers import sliding_window_inference
 from monai.losses import DiceCELoss
-from phantoms import phantom, save, stored_as
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import palettelab as pl
@@ -27,6 +26,7 @@ from palettelab.segment.train import train
 from palettelab.segment.trainer import Trainer
 from palettelab.segment.unet import UNet
 from palettelab.tensors.instance_norm import instance_norm
+from phantoms import phantom, save, stored_as
 
 CPU = torch.device("cpu")
 

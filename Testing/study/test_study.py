@@ -4,7 +4,6 @@ import shutil
 
 import pandas as pd
 import pytest
-from phantoms import bids_cohort, phantom, save
 
 import palettelab as pl
 from palettelab.data.config import read_config
@@ -13,8 +12,16 @@ from palettelab.segment.evaluate import evaluate
 from palettelab.study.compare import compare
 from palettelab.study.config import Study
 from palettelab.study.engine import run_study
+from phantoms import bids_cohort, phantom, save
 
-STUDY = "cohort: cohort\ntrain_contrast: T1w\narms: [baseline, '=<b>$x': palette]\nfolds: 2\nsteps: 25\nbudget: quick\n"
+STUDY = """\
+cohort: cohort
+train_contrast: T1w
+arms: [baseline, '=<b>$x': palette]
+folds: 2
+steps: 25
+budget: quick
+"""
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +49,18 @@ def weights_of(root):
 
 def test_each_scan_is_scored_once_by_a_model_that_never_saw_its_subject(project):
     scores, manifest = scores_of(project), json.loads((project / "results/study.json").read_text())
-    assert list(scores)[:10] == "arm,seed,fold,subject,train_contrast,contrast,label,dice,hd95,assd".split(
-        ","
-    )
+    assert list(scores)[:10] == [
+        "arm",
+        "seed",
+        "fold",
+        "subject",
+        "train_contrast",
+        "contrast",
+        "label",
+        "dice",
+        "hd95",
+        "assd",
+    ]
     assert scores.groupby(["arm", "subject", "contrast"]).size().tolist() == [1] * 16
     assert scores.groupby("subject")["fold"].nunique().max() == 1
     for run in manifest["runs"]:

@@ -79,7 +79,7 @@ class Pipeline:
 
     @property
     def normalises(self) -> bool:
-        """Whether it opens with a certain synthesis, whose output is normalised whatever the input's scale."""
+        """Whether it always opens with a synthesis, whose output is normalised whatever the input."""
         return any(
             isinstance(step, Intensity) and step.synthesis and step.p == step.channel_p == 1
             for step in self.steps[:1]

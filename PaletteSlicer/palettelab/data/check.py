@@ -138,7 +138,7 @@ def _inspect_image(image: Volume, found: Inspection) -> None:
 def _digest(facts: Iterable[object], volume: Volume) -> str:
     array = volume.in_ras().array
     digest = hashlib.sha256(repr((list(map(str, facts)), array.shape)).encode())
-    digest.update(np.ascontiguousarray(array.T))
+    digest.update(np.ascontiguousarray(array.T).data)
     return digest.hexdigest()
 
 

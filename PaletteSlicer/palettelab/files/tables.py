@@ -46,7 +46,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     missing = list(required)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)  # noqa: B023
+        lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
         try:
             for where, cells in lines:
                 names = [re.sub(r"[\s_-]+", "_", cell.strip().casefold()) for cell in cells]

@@ -66,7 +66,7 @@ class Texture:
         )
 
     def _worth_measuring(self, part: slice, with_map: bool) -> Box | None:
-        """The box in one slab outside which there is no ROI or, for a map, the source is flat and NGF is 0."""
+        """The box in a slab outside which there is no ROI or, for a map, the source is flat and NGF 0."""
         if not self._source.is_cpu:
             return (part, *(slice(0, length) for length in self._source.shape[1:]))
         if with_map:

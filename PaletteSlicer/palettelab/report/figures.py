@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -16,7 +17,7 @@ from palettelab.report.slices import Tile
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, YELLOW, SKY, GREY = "#0072b2", "#d55e00", "#f0e442", "#56b4e9", "#8a94a3"
 _OUTCOMES = {"agreed": SKY, "missed": YELLOW, "extra or wrong label": VERMILION}
-_STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> bytes:

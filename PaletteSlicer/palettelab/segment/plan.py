@@ -64,6 +64,7 @@ class Budget:
 
 _WIDE = (32, 64, 128, 256, 320, 320)
 BUDGETS = {
+    "brief": Budget(42_000, 28, (8, 16, 32, 64, 64), True, 600, "muon", 2e-2),
     "quick": Budget(80_000, 14, (8, 16, 32, 64, 64), True, 2_000, "muon", 2e-2),
     "full": Budget(128**3, 32, _WIDE, False, 25_000, "adamw", 1e-3),
     "published": Budget(128**3, math.inf, _WIDE, False, 250_000, "sgd", 1e-2),

@@ -41,7 +41,7 @@ class Sampler:
         for sample in range(self.plan.batch):
             key = (*self.key, step, sample)
             rng = np.random.default_rng(key)
-            case = self.cases[rng.integers(len(self.cases))]
+            case = self.cases[int(rng.integers(len(self.cases)))]
             corner = self._corner(case, rng, on_foreground=sample % 2 == 1)
             image, classes = self.pipeline.patch(
                 case.image, case.classes, corner, self.plan.patch, key, self.context, self.device

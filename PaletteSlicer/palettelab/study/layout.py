@@ -16,11 +16,11 @@ from palettelab.study.tables import effects_table, labels_table, means_table
 from palettelab.study.worst_cases import worst_cases
 
 _STATISTICS = (
-    "The subject is the unit: scores are averaged over seeds, folds, scans and labels within a subject first. "
-    "Intervals are paired t intervals, and p-values come from two-sided Wilcoxon signed-rank tests. In the "
-    "tables they are Holm-corrected over the unseen contrasts, and bold marks p < 0.05. Pooled is the mean over "
-    "subjects of their unseen contrasts. Macro weighs the unseen contrasts equally, and is tested by flipping "
-    "all of a subject's signs together."
+    "The subject is the unit: scores are averaged over seeds, folds, scans and labels within a subject "
+    "first. Intervals are paired t intervals, and p-values come from two-sided Wilcoxon signed-rank "
+    "tests. In the tables they are Holm-corrected over the unseen contrasts, and bold marks p < 0.05. "
+    "Pooled is the mean over subjects of their unseen contrasts. Macro weighs the unseen contrasts "
+    "equally, and is tested by flipping all of a subject's signs together."
 )
 _EMPTY_MASKS = (
     "A missed mask scores Dice 0 and the image's diagonal as its distances. "
@@ -89,10 +89,11 @@ def _paired_plot(findings: Findings, arm: str) -> Iterator[Picture]:
 def _method(scores: pd.DataFrame, manifest: Manifest | None) -> Iterator[str]:
     if manifest:
         plans = "; ".join(dict.fromkeys(plan.describe() for plan in manifest.plans))
+        seeds, steps = count(scores["seed"].nunique(), "seed"), manifest.plans[0].steps
         yield (
-            f"{len(manifest.plans)}-fold cross-validation by subject, with {count(scores['seed'].nunique(), 'seed')}. "
-            f"3-D U-Nets were trained on {manifest.train_contrast} for {manifest.plans[0].steps} steps and tested "
-            f"as they stood at the last one. Each fold's plan came from its training subjects alone ({plans})."
+            f"{len(manifest.plans)}-fold cross-validation by subject, with {seeds}. 3-D U-Nets were trained "
+            f"on {manifest.train_contrast} for {steps} steps and tested as they stood at the last one. "
+            f"Each fold's plan came from its training subjects alone ({plans})."
         )
     yield _STATISTICS
     if "hd95" in present_metrics(scores):

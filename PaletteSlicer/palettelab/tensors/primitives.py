@@ -54,7 +54,7 @@ def empty_floats(shape: Sequence[int], like: Tensor) -> Tensor:
 
 
 def find_labels(labels: Tensor, wanted: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Positions and labels in a flat array, of all voxels whose label is wanted and on a GPU of the rest too."""
+    """Positions and labels of a flat array's voxels whose label is wanted; on a GPU, of all its voxels."""
     if not labels.is_cpu:
         return torch.arange(len(labels), device=labels.device), labels.int()
     ids, starts, lengths = _runs(labels.numpy())
