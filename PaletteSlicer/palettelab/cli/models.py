@@ -41,7 +41,7 @@ def train(
     contrast: Annotated[str | None, typer.Option(help="The one to train on, if there are several.")] = None,
     recipe: Recipe = "palette",
     budget: Annotated[
-        str | None, typer.Option(help="brief, quick (a CPU's default), full (a GPU's) or published.")
+        str | None, typer.Option(help="brief, quick (CPU default), full (GPU default), published.")
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Train for this many steps.")] = None,
     minutes: Annotated[float | None, typer.Option(min=0.001, help="Train for this long.")] = None,
