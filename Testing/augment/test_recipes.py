@@ -146,6 +146,7 @@ def test_a_recipe_file_is_read_as_typed_and_survives_storing(tmp_path):
         ("steps: [{palette: {p: 2}}]", "less than or equal to 1"),
         ("steps: [{palette: {gain: [2, 1]}}]", "lower bound"),
         ("steps: [noise, rotate]", "spatial steps must come first"),
+        ("steps:\n\t- noise", "line 2.*not tabs"),
         ("base: none\nbase: baseline", "line 2.*twice"),
     ],
 )

@@ -89,6 +89,13 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, text):
     ]
 
 
+def test_two_spellings_of_a_subject_are_one_person(tmp_path):
+    (tmp_path / "c.csv").write_text(
+        "subject,contrast,image\nM\u00fc 1,a,1.nii\nmu\u0308\xa01,b,2.nii", "utf-8"
+    )
+    assert {scan.subject for scan in read_cohort(tmp_path / "c.csv").scans} == {"M\u00fc 1"}
+
+
 def test_check_lists_every_problem_at_once(tmp_path):
     root = bids_cohort(tmp_path, subjects=6)
     labels = sorted(root.glob("derivatives/labels/sub-*/anat/*"))

@@ -1,11 +1,12 @@
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 
 import palettelab as pl
 from palettelab.data.grids import labels_onto, same_grid
 from palettelab.data.volume import read_labels, write
-from palettelab.tensors.primitives import from_array
+from palettelab.tensors.primitives import finite, from_array
 from phantoms import phantom, save, stored_as
 
 
@@ -80,7 +81,7 @@ def test_series_and_huge_volumes_are_refused_from_the_header(tmp_path):
 
 
 def test_nan_voxels_become_background():
-    assert from_array(np.array([[np.nan, 3], [np.inf, 5]])).tolist() == [[3, 3], [3, 5]]
+    assert finite(torch.tensor([[np.nan, 3], [np.inf, 5]])).tolist() == [[3, 3], [3, 5]]
 
 
 def test_public_nifti_files_open_where_nibabel_puts_them(public_data):

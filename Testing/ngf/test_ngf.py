@@ -55,6 +55,13 @@ def test_too_small_an_roi_has_a_map_but_no_mean():
     assert pl.ngf(np.zeros((20, 20, 20)), np.zeros((20, 20, 20))) is None
 
 
+def test_nan_voxels_count_as_background():
+    source, variant = phantom()[0], phantom(1)[0]
+    assert pl.ngf(*(np.where(image == 0, np.nan, image) for image in (source, variant))) == pytest.approx(
+        pl.ngf(*(image.clip(image[image > 0].min()) for image in (source, variant)))
+    )
+
+
 def test_other_shapes_are_refused():
     with pytest.raises(pl.UserError, match="shape"):
         pl.ngf(np.ones((9, 9, 9)), np.ones((9, 9, 8)))

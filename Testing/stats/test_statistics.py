@@ -98,7 +98,9 @@ def test_empty_references_leave_both_arms_and_summary_rows_always_exist(tmp_path
 def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
     clean = table(tmp_path, "a,0,0,007,T1,T2,1,0.5,1.25", "a,0,0,NA,T1,T2,1,1e-3,2")
     header = f"\ufeffResults\n\n{HEADER.replace(',', ';').replace('_', ' ').upper()}"
-    saved = table(tmp_path, "a;0;0;007;T1;T2;1;0,5;1,25", ";;;", "A ;0;0;NA;t1;T2;1;0,001;2", header=header)
+    saved = table(
+        tmp_path, "a;0;0;007;T1;T2;1;0,5;1,25", ";;;", "A ;0,0;0.0;NA;t1;T2;1,0;0,001;2", header=header
+    )
     pd.testing.assert_frame_equal(saved, clean)
     assert clean["subject"].tolist() == ["007", "NA"]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from palettelab.augment.resample import cut_patch
 from palettelab.augment.transform import Context, Intensity, Spatial, Transform
 from palettelab.files import UserError
-from palettelab.tensors.primitives import empty_floats
+from palettelab.tensors.primitives import new_volume
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _stack(tensors: list[Tensor]) -> Tensor:
     """`torch.stack` for images, without the copy if there is just one."""
     if len(tensors) == 1:
         return tensors[0][None]
-    return torch.stack(tensors, out=empty_floats((len(tensors), *tensors[0].shape), tensors[0]))
+    return torch.stack(tensors, out=new_volume((len(tensors), *tensors[0].shape), tensors[0]))
 
 
 def _swap(labels: Tensor, pairs: Iterable[tuple[int, int]]) -> Tensor:

@@ -88,9 +88,7 @@ class Regions:
         starts = self.starts[:, part].movedim(0, -1).long()
         jumps = self.steps.new_zeros((*values.shape[:2], values.shape[2] + 1))
         jumps.scatter_add_(2, starts, self.steps.expand(starts.shape))
-        return _unpack(
-            jumps[..., :-1].cumsum(2, dtype=jumps.dtype), cluster_of(values, self.edges, CELL_BITS)
-        )
+        return _unpack(jumps.cumsum_(2)[..., :-1], cluster_of(values, self.edges, CELL_BITS))
 
     def at(self, clusters: Tensor, rows: Tensor, along: Tensor) -> Tensor:
         """The regions of single voxels, given by their flat row and their position along it."""
@@ -101,5 +99,5 @@ class Regions:
 
 
 def _unpack(packed: Tensor, shifts: Tensor) -> Tensor:
-    cells = packed.bitwise_right_shift_(shifts).bitwise_and_(MOST_CELLS - 1)
+    cells = packed.bitwise_right_shift(shifts).bitwise_and_(MOST_CELLS - 1)
     return cells.add_(shifts, alpha=MOST_CELLS // CELL_BITS).long()

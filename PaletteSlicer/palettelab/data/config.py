@@ -54,10 +54,11 @@ def read_config(path: Path, model: type[Model]) -> Model:
     if len(text) > LONGEST_YAML:
         raise UserError(f"{path}: longer than the limit of {LONGEST_YAML:,} characters.")
     try:
-        content = yaml.load(text.expandtabs(2).replace("\xa0", " "), _TextLoader)
+        content = yaml.load(text.replace("\xa0", " "), _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Put Windows paths in single quotes." if "double-quoted" in (error.context or "") else ""
+        hint += " Use spaces, not tabs." if "\\t" in (error.problem or "") else ""
         raise UserError(f"{path}{line}: not valid YAML ({error.problem}).{hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise UserError(f"{path}: not valid YAML.") from None

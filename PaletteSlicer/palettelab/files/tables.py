@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,11 @@ class Row:
             raise UserError(f"{self.where}: '{text}' in the column '{column}' is not a number.") from None
 
 
+def spelling(name: str) -> str:
+    """What two ways of typing one name share: letter case, spacing and Unicode form aside."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> list[Row]:
     """The rows below the first line that names every required column."""
     text = read_text(path)
@@ -49,7 +55,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
         lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
         try:
             for where, cells in lines:
-                names = [re.sub(r"[\s_-]+", "_", cell.strip().casefold()) for cell in cells]
+                names = [re.sub(r"[\s_-]+", "_", spelling(cell)) for cell in cells]
                 header = [(aliases or {}).get(name, name) for name in names]
                 missing = min(missing, [name for name in required if name not in header], key=len)
                 if not missing:

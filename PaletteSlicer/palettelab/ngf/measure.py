@@ -1,5 +1,6 @@
 """NGF maps and means, from Sobel gradients."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn import functional
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import Box, bounding_box
 from palettelab.ngf.roi import standard_roi
-from palettelab.tensors.primitives import empty_floats, from_array, slabs
+from palettelab.tensors.primitives import finite, from_array, new_volume, slabs
 
 EPSILON = 1e-5
 FEWEST_ROI_VOXELS = 200
@@ -33,12 +34,14 @@ class Texture:
         # NGF does not depend on the order of the axes, so work in the order that the voxels lie in memory.
         self._reversed = isinstance(source, np.ndarray) and source.flags.f_contiguous
         self._source = self._tensor(source)
+        if not math.isfinite(variance := _variance(self._source)):
+            self._source = finite(self._source)
+            variance = _variance(self._source)
+        self._variance = variance or 1.0
         roi = standard_roi(self._source.cpu().numpy(), ct)
         self._roi = torch.from_numpy(roi.view(np.uint8)).to(self._source.device)
         self.roi_voxels = int(np.count_nonzero(roi))
         self.chance = 1 / len(self._shape)
-        flat = self._source.view(-1)
-        self._variance = abs(float(flat.dot(flat) / len(flat) - flat.mean() ** 2)) or 1.0
 
     def compare(self, variant: Image, with_map: bool = True) -> Similarity:
         if _spatial_shape(variant) != self._shape:
@@ -46,24 +49,27 @@ class Texture:
                 f"The variant has shape {tuple(variant.shape)}, but the source has {self._shape}."
             )
         other = self._tensor(variant).to(self._source.device)
-        whole = empty_floats(other.shape, other).zero_() if with_map else None
-        total = torch.zeros((), dtype=torch.float64, device=other.device)
-        for part in slabs(other, thinnest=4):
-            if not (box := self._worth_measuring(part, with_map)):
-                continue
-            ours, theirs = _sobel(self._source, box), _sobel(other, box)
-            # Scaling epsilon with the source is the same as z-scoring it.
-            norms = _dot(ours, ours, EPSILON**2 * self._variance).mul_(_dot(theirs, theirs, EPSILON**2))
-            agreement = _dot(ours, theirs, 0).square_()
-            values = torch.div(agreement, norms, out=agreement if whole is None else whole[box])
-            total += norms.copy_(self._roi[box]).mul_(values).sum()
+        total, whole = self._measure(other, with_map)
+        if math.isnan(total):
+            total, whole = self._measure(finite(other), with_map)
         if whole is not None:
             whole = (whole.permute(*reversed(range(whole.ndim))) if self._reversed else whole).reshape(
                 variant.shape
             )
-        return Similarity(
-            float(total) / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole
-        )
+        return Similarity(total / self.roi_voxels if self.roi_voxels >= FEWEST_ROI_VOXELS else None, whole)
+
+    def _measure(self, other: Tensor, with_map: bool) -> tuple[float, Tensor | None]:
+        whole = new_volume(other.shape, other, zeros=True) if with_map else None
+        sums = [other.new_zeros(())]
+        for part in slabs(other, thinnest=4):
+            if box := self._worth_measuring(part, with_map):
+                ours, theirs = _sobel(self._source, box), _sobel(other, box)
+                # Scaling epsilon with the source is the same as z-scoring it.
+                norms = _dot(ours, ours, EPSILON**2 * self._variance).mul_(_dot(theirs, theirs, EPSILON**2))
+                agreement = _dot(ours, theirs, 0).square_()
+                values = torch.div(agreement, norms, out=agreement if whole is None else whole[box])
+                sums.append(norms.copy_(self._roi[box]).mul_(values).sum())
+        return float(torch.stack(sums).double().sum()), whole
 
     def _worth_measuring(self, part: slice, with_map: bool) -> Box | None:
         """The box in a slab outside which there is no ROI or, for a map, the source is flat and NGF 0."""
@@ -85,6 +91,11 @@ class Texture:
             return from_array(image.squeeze().T if self._reversed else image.squeeze())
         tensor = image.detach().squeeze().float()
         return (tensor.permute(*reversed(range(tensor.ndim))) if self._reversed else tensor).contiguous()
+
+
+def _variance(image: Tensor) -> float:
+    flat = image.view(-1)
+    return abs(float(flat.dot(flat) / len(flat) - flat.mean() ** 2))
 
 
 def _spatial_shape(image: Image) -> tuple[int, ...]:

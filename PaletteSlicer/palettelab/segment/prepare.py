@@ -14,7 +14,7 @@ from palettelab.files import UserError
 from palettelab.metrics.labelmaps import LARGEST_LABEL
 from palettelab.segment.plan import Plan
 from palettelab.tensors.blur import blur_
-from palettelab.tensors.primitives import from_array
+from palettelab.tensors.primitives import finite, from_array
 
 LOCATIONS_PER_CLASS = 2_000
 MOST_PLANNED_VOXELS = 2**29
@@ -39,7 +39,7 @@ def prepare_image(volume: Volume, plan: Plan, device: torch.device) -> Tensor:
             f"{volume.name}: at the model's spacing this scan has {shape.prod():.3g} voxels, past the limit "
             f"of {MOST_PLANNED_VOXELS:,}. Check the voxel size in its header."
         )
-    image = normalise(from_array(ras.array).to(device))
+    image = normalise(finite(from_array(ras.array)).to(device))
     if (shape == size).all():
         return image
     return resize(blur_(image, np.maximum(0, size / shape - 1) / 2), shape.astype(int).tolist())

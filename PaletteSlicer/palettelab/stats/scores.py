@@ -1,13 +1,14 @@
 """The table of scores: one row per arm, seed, fold, scan and label."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from palettelab.files import UserError
-from palettelab.files.tables import Row, read_table
+from palettelab.files.tables import Row, read_table, spelling
 from palettelab.metrics import METRICS
 
 KEYS = ("arm", "seed", "fold", "subject", "train_contrast", "contrast", "label")
@@ -25,9 +26,9 @@ def read_scores(path: Path) -> pd.DataFrame:
     if scores["dice"].isna().all():
         raise UserError(f"{path}: there is no row with a Dice score.")
     for columns in (["arm"], ["subject"], ["train_contrast", "contrast"], ["label"]):
-        spellings = {name.casefold(): name for name in pd.unique(scores[columns].to_numpy().ravel())[::-1]}
+        spellings = {spelling(name): name for name in pd.unique(scores[columns].to_numpy().ravel())[::-1]}
         for column in columns:
-            scores[column] = scores[column].str.casefold().map(spellings)
+            scores[column] = scores[column].map(spelling).map(spellings)
 
     def refuse(faulty: pd.Series, cause: str) -> None:
         if faulty.any():
@@ -47,8 +48,8 @@ def read_scores(path: Path) -> pd.DataFrame:
         )
     case = scores.groupby(["subject", "contrast", "scan", "label"])["dice"]
     refuse(
-        ~scored & (case.transform("max") > 0),
-        "has no Dice, though another row shows that the reference is not empty. Score a miss as 0.",
+        ~scored & ((case.transform("max") > 0) | (scores["reference_ml"] > 0)),
+        "has no Dice, though the table shows that its reference is not empty. Score a miss as 0.",
     )
     # Some tools score a false positive as 0 and a rightly empty mask as blank: leave both out alike.
     scores.loc[case.transform("count") < case.transform("size"), list(METRICS)] = math.nan
@@ -63,5 +64,6 @@ def _record(row: Row) -> dict[str, Any]:
     record: dict[str, Any] = {column: row[column] for column in COLUMNS}
     record |= {column: row.required(column) for column in _REQUIRED[:-1]}
     record |= {column: row.number(column) for column in _NUMBERS}
-    record["label"] = row["label"].removesuffix(".0") or "1"
+    record |= {column: re.sub(r"(?<=\d)[.,]0+$", "", row[column]) for column in ("seed", "fold", "label")}
+    record["label"] = record["label"] or "1"
     return record

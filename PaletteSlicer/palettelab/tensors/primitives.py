@@ -13,17 +13,20 @@ SAMPLE_VOXELS = 24_000
 
 
 def from_array(array: np.ndarray) -> Tensor:
-    """A contiguous float tensor of a scan. NaN and infinite voxels get its lowest value, as background."""
+    """A contiguous float tensor, which may share the array's memory."""
     # torch reorders axes several times faster than NumPy, but takes no reversed ones.
     reversed_axes = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
     stored = np.require(np.flip(array, reversed_axes), np.float32, "W")
     tensor = torch.from_numpy(stored).contiguous()
-    if reversed_axes:
-        tensor = tensor.flip(reversed_axes)
-    if not tensor.sum().isfinite():
-        finite = tensor.isfinite()
-        tensor = tensor.where(finite, tensor[finite].min() if finite.any() else 0.0)
-    return tensor
+    return tensor.flip(reversed_axes) if reversed_axes else tensor
+
+
+def finite(image: Tensor) -> Tensor:
+    """A scan whose NaN and infinite voxels have its lowest value, as background."""
+    if image.sum().isfinite():
+        return image
+    usable = image.isfinite()
+    return image.where(usable, image[usable].min() if usable.any() else 0.0)
 
 
 def send(values: ArrayLike, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -48,9 +51,11 @@ def _sample_positions(count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(count, min(count, SAMPLE_VOXELS), replace=False)
 
 
-def empty_floats(shape: Sequence[int], like: Tensor) -> Tensor:
-    """An uninitialised volume. NumPy asks the system for huge pages, which are far quicker to first touch."""
-    return torch.from_numpy(np.empty(shape, np.float32)) if like.is_cpu else like.new_empty(shape)
+def new_volume(shape: Sequence[int], like: Tensor, zeros: bool = False) -> Tensor:
+    """A float volume. NumPy asks the system for huge pages, which are far quicker to first touch."""
+    if like.is_cpu:
+        return torch.from_numpy((np.zeros if zeros else np.empty)(shape, np.float32))
+    return like.new_zeros(shape) if zeros else like.new_empty(shape)
 
 
 def find_labels(labels: Tensor, wanted: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from palettelab.augment.recipes import dump_step
 from palettelab.data.grids import labels_onto
 from palettelab.data.volume import Volume
 from palettelab.ngf.measure import Texture
-from palettelab.tensors.primitives import from_array
+from palettelab.tensors.primitives import finite, from_array
 
 LABELS_MAY_LOSE = 0.01
 
@@ -38,7 +38,7 @@ class Source:
 
     def __init__(self, volume: Volume, labels: Volume | None, device: torch.device) -> None:
         self.volume, self.ras = volume, volume.in_ras()
-        self._image = from_array(self.ras.array).to(device)[None, None]
+        self._image = finite(from_array(self.ras.array)).to(device)[None, None]
         self.labels = self._labels = None
         if labels is not None:
             self.labels = labels_onto(labels, self.ras, LABELS_MAY_LOSE).array

@@ -14,7 +14,7 @@ from palettelab.augment.transform import Context, Intensity, Ordered, Probabilit
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import LARGEST_LABEL
 from palettelab.tensors.blur import blur_
-from palettelab.tensors.primitives import empty_floats, find_labels, look_up, merge_runs, send, slabs, sum_by
+from palettelab.tensors.primitives import find_labels, look_up, merge_runs, new_volume, send, slabs, sum_by
 
 LABEL_PIECES = 6
 Clusters = Annotated[int, Field(ge=1, le=MOST_CLUSTERS)]
@@ -105,13 +105,13 @@ class Palette(Intensity):
         spared = (chances >= self.label_p) | (voxels < self.smallest_label)
         table = torch.complex(levels - gains * means, gains).masked_fill_(spared, 1j)
         for part, positions, ids, values in pieces:
-            painted[part].view(-1).scatter_(0, positions, _map(values, ids.long(), table))
+            painted[part].view(-1).scatter_(0, positions, _map(values, ids.long(), table, out=values))
 
 
-def _map(values: Tensor, index: Tensor, table: Tensor) -> Tensor:
+def _map(values: Tensor, index: Tensor, table: Tensor, out: Tensor) -> Tensor:
     """Clipped affine maps. The table holds `offset + slope * 1j`, so that one look-up fetches both."""
     maps = look_up(table, index)
-    return torch.addcmul(maps.real, maps.imag, values).clamp_(0, 1)
+    return torch.addcmul(maps.real, maps.imag, values, out=out).clamp_(0, 1)
 
 
 def _label_count(labels: Tensor) -> int:
@@ -148,11 +148,10 @@ def _paint(volume: Tensor, foreground: Foreground, drawn: PaletteDraw) -> Tensor
     slopes = send(drawn.gains, volume) / span
     table = torch.complex(send(drawn.levels, volume) - slopes * (low + span * means), slopes)
 
-    painted = empty_floats(volume.shape, volume)
+    painted = new_volume(volume.shape, volume)
     for part in slabs(volume):
         values = volume[part]
-        mapped = _map(values, regions.in_slab(values, part), table)
-        torch.mul(mapped, foreground.mask(values), out=painted[part])
+        _map(values, regions.in_slab(values, part), table, out=painted[part]).mul_(foreground.mask(values))
     return painted
 
 

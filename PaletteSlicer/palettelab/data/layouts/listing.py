@@ -5,7 +5,7 @@ from pathlib import Path
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.data.label_names import add_label_names
 from palettelab.files import UserError
-from palettelab.files.tables import read_table
+from palettelab.files.tables import read_table, spelling
 
 _ALIASES = {
     **dict.fromkeys(("subject_id", "participant_id", "participant", "patient", "patient_id"), "subject"),
@@ -28,8 +28,8 @@ def read_listing(path: Path) -> Cohort:
             continue
         cohort.scans.append(
             Scan(
-                subjects.setdefault(subject.casefold(), subject),
-                contrasts.setdefault(contrast.casefold(), contrast),
+                subjects.setdefault(spelling(subject), subject),
+                contrasts.setdefault(spelling(contrast), contrast),
                 typed_path(path.parent, image),
                 typed_path(path.parent, row["labels"]) if row["labels"] else None,
             )
