@@ -53,7 +53,7 @@ def test_changing_the_result_of_an_idle_recipe_leaves_the_input_alone():
 def test_a_seed_replays_and_samples_channels_and_seeds_all_differ():
     image, labels = tensors()
     images, labels = image.repeat(2, 2, 1, 1, 1), labels.repeat(2, 1, 1, 1, 1)
-    first, again, other = (pl.recipe("palette")(images, labels, seed=seed)[0] for seed in (5, 5, 6))
+    first, again, other = (pl.recipe("palette")(images, labels, seed=seed)[0] for seed in (5, np.int32(5), 6))
     assert torch.equal(first, again)
     assert len(torch.cat([first, other]).flatten(0, 1).unique(dim=0)) == 8
 

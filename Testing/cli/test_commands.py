@@ -86,6 +86,18 @@ def test_as_trained_variants_carry_their_labels_and_are_measured_after_the_move(
         assert variant["ngf"] > 0.95 and np.mean(image[labels > 0] > 0.5) > 0.95
 
 
+def test_as_trained_variants_keep_unnamed_labels_on_their_sides(cli, files):
+    save(files / "sides.nii", np.repeat(np.uint8([1, 2]), 13 * 30 * 24).reshape(26, 30, 24))
+    cli("augment", "scan.nii.gz", "--labels", "sides.nii", "--as-trained", "-n", 8, "-o", "out")
+    assert [pl.read(path).array[7, 15, 12] for path in files.glob("out/labels/*")] == [1] * 8
+
+
+def test_a_replaced_variant_does_not_keep_its_old_map(cli, files):
+    cli("augment", "scan.nii.gz", "-n", 2, "--maps", "-o", "out")
+    cli("augment", "scan.nii.gz", "-n", 1, "--labels", "labels.nii.gz", "-o", "out")
+    assert [path.name for path in files.glob("out/ngf/*")] == ["scan_palette_seed1_ngf.nii.gz"]
+
+
 def test_the_manuals_python_example_runs(files):
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
     names = {}

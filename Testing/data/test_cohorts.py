@@ -52,6 +52,16 @@ def test_a_brain_mask_is_not_taken_for_the_labels_beside_it(tmp_path):
     assert listed(tmp_path)[0][3] == "sub-a_dseg.nii"
 
 
+def test_bids_weightings_are_contrasts_where_they_vary_and_strays_are_named(tmp_path):
+    names = ("part-mag_T2w.nii", "part-phase_T2w.nii", "echo-1_T1w.nii", "defacemask.nii", "FLAIR.nrrd")
+    touch(
+        tmp_path, *(f"sub-a/anat/sub-a_{name}" for name in names), "derivatives/labels/sub-b/sub-b_dseg.nii"
+    )
+    cohort = read_cohort(tmp_path)
+    assert [scan.contrast for scan in cohort.scans] == ["T1w", "part-mag_T2w", "part-phase_T2w"]
+    assert "sub-b_dseg" in cohort.warnings[0] and "FLAIR.nrrd" in cohort.warnings[1]
+
+
 def test_nnunet_channels_are_contrasts(tmp_path):
     root = tmp_path / "Dataset001_X"
     touch(
@@ -125,6 +135,8 @@ def test_folds_share_out_subjects_evenly_whatever_the_order(seed):
     scans = [Scan(f"s{n}", c, Path(), None) for n in range(25) for c in "abc" if rng.random() < 0.6]
     folds = assign_folds(scans, "b", 4)
     assert folds == assign_folds(scans[::-1], "b", 4)
+    trained = [scan for scan in scans if scan.contrast == "b"]
+    assert assign_folds(trained, "b", 4).items() <= folds.items()
     assert set(folds) == {scan.subject for scan in scans}
     for subjects in (folds, {scan.subject for scan in scans if scan.contrast == "b"}):
         sizes = Counter(folds[subject] for subject in subjects)

@@ -42,6 +42,11 @@ def test_the_roi_equals_scipys(seed):
     assert expected.any() and np.array_equal(standard_roi(source), expected)
 
 
+def test_a_z_scored_source_has_the_roi_of_the_raw_one():
+    source = phantom(shape=(40, 40, 40))[0]
+    assert np.array_equal(standard_roi((source - source.mean()) / source.std()), standard_roi(source))
+
+
 def test_ct_uses_the_body_and_a_short_axis_is_not_eroded():
     ct = np.full((30, 30, 5), -1000.0)
     ct[5:25, 5:25], ct[12:18, 12:18] = -90, 900

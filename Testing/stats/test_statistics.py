@@ -98,9 +98,8 @@ def test_empty_references_leave_both_arms_and_summary_rows_always_exist(tmp_path
 def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
     clean = table(tmp_path, "a,0,0,007,T1,T2,1,0.5,1.25", "a,0,0,NA,T1,T2,1,1e-3,2")
     header = f"\ufeffResults\n\n{HEADER.replace(',', ';').replace('_', ' ').upper()}"
-    saved = table(
-        tmp_path, "a;0;0;007;T1;T2;1;0,5;1,25", ";;;", "A ;0,0;0.0;NA;t1;T2;1,0;0,001;2", header=header
-    )
+    lines = "a;0;0;007;T1;T2;0;0,99;1", "a;0;0;007;T1;T2;1;0,5;1,25", ";;;", "A ;0,0;0.0;NA;t1;T2;1,0;0,001;2"
+    saved = table(tmp_path, *lines, header=header)
     pd.testing.assert_frame_equal(saved, clean)
     assert clean["subject"].tolist() == ["007", "NA"]
 
@@ -110,6 +109,7 @@ def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
     [
         ("b,0,0,s,T1,T2,1,85,1", "from 0 to 1"),
         ("b,0,0,s,T1,T2,1,good,1", "not a number"),
+        ("a,0,0,s,T1,T2,all,0.6,1", "mean over labels"),
         ("a,0,0,s,T1,T2,1,0.6,1", "repeats"),
         ("b,0,0,s,T1,T2,1,0,", "improve the mean"),
         ("b,0,0,s,T1,T2,1,0,inf", "improve the mean"),

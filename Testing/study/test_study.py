@@ -135,8 +135,27 @@ def test_the_headline_flags_opposite_signs_and_shows_the_spread_of_seeds(tmp_pat
     assert page.answers[0].startswith(
         "Trained on T1, new scored 11.4 Dice points higher than old on unseen CT, PET"
     )
-    assert page.cautions == ["The pooled figure for new hides opposite signs: +31.4 on CT, -8.6 on PET."]
+    assert page.cautions[1:] == ["The pooled figure for new hides opposite signs: +31.4 on CT, -8.6 on PET."]
     assert "seeds 74.4 to 76.4" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_what_the_figures_leave_out_is_said(tmp_path):
+    lines = ["a,s,T1,T2,0.5,found", "b,s,T1,T2,0.6,found", "a,t,T1,T2,0,", "b,t,T1,T2,,"]
+    lines += ["a,s,T1,CT,,false-positive", "b,s,T1,CT,,absent"]
+    (tmp_path / "s.csv").write_text("\n".join(["arm,subject,train_contrast,contrast,dice,outcome", *lines]))
+    cautions = " ".join(compare(tmp_path / "s.csv", "a", tmp_path / "out").cautions)
+    for words in ("leaves 1 case out", "1 for a, 0 for b", "No score is on T1", "cannot reach"):
+        assert words in cautions
+
+
+def test_a_studys_report_is_not_replaced_by_an_unrelated_one(project, tmp_path):
+    (project / "other.yaml").write_text(STUDY.replace("T1w", "T2w"))
+    with pytest.raises(pl.UserError, match="another contrast"):
+        run_study(project / "other.yaml", project / "results", device="cpu")
+    with pytest.raises(pl.UserError, match="holds a study"):
+        compare(
+            shutil.copy(project / "results/scores.csv", tmp_path / "x.csv"), "baseline", project / "results"
+        )
 
 
 def test_two_studies_never_share_a_folder(project):

@@ -29,13 +29,16 @@ class Pipeline:
         *,
         seed: int | None = None,
         spacing: Sequence[float] | None = None,
-        pairs: Iterable[tuple[int, int]] = (),
+        pairs: Iterable[tuple[int, int]] | None = (),
     ) -> tuple[Tensor, Tensor | None]:
         """Augment images [B, C, *space] and their labels [B, 1, *space], leaving both inputs untouched.
 
         The same `seed` gives the same result; without one, the draws come from torch's global generator.
-        `spacing` is in millimetres, and `pairs` are the left and right labels that swap when mirrored.
+        `spacing` is in millimetres. `pairs` are the left and right labels that swap when mirrored, and None
+        keeps left and right from being mirrored.
         """
+        if not isinstance(images, Tensor) or not isinstance(labels, Tensor | None):
+            raise UserError("A recipe takes torch tensors. Convert arrays with torch.from_numpy.")
         shape = tuple(images.shape[2:])
         if len(shape) not in (2, 3) or not images.numel():
             raise UserError(
@@ -50,7 +53,7 @@ class Pipeline:
             raise UserError(f"The spacing must be {len(shape)} positive numbers, not {spacing}.")
         if seed is None:
             seed = int(torch.randint(2**62, ()))
-        context = Context(steps, tuple(pairs))
+        context = Context(steps, None if pairs is None else tuple(pairs))
         given = labels
         if labels is not None and labels.dtype in (torch.uint16, torch.uint32, torch.uint64):
             labels = labels.int()  # torch can do little else with these types
@@ -60,7 +63,7 @@ class Pipeline:
                 None if labels is None else labels[index],
                 (0,) * len(shape),
                 shape,
-                (seed % 2**64, index),
+                (int(seed) % 2**64, index),
                 context,
                 images.device,
             )

@@ -68,7 +68,7 @@ def train(
             progress=progress,
         ).card
     print(
-        f"{output}: {card.recipe} on {card.contrast}, {card.steps_done} steps in {card.seconds / 60:.1f} minutes"
+        f"{output}: {card.recipe} on {card.contrast}, {card.steps_done} steps in {card.seconds / 60:.1f} min"
     )
 
 

@@ -84,11 +84,11 @@ def check_cohort(path: Path) -> CheckedCohort:
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         inspections = list(pool.map(_inspect, cohort.scans))
     errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *_repeats(inspections)]
-    warnings = [warning for i in inspections for warning in i.warnings]
+    warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
         errors.append(f"{path}: no scans were found.")
     elif not cohort.labelled:
-        errors.append(f"{path}: no scan has a label file.")
+        errors.append(f"{path}: no scan has a label file (in a CSV, in the column 'labels').")
     elif not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
     for i in inspections:
@@ -107,6 +107,9 @@ def _inspect(scan: Scan) -> Inspection:
         found.errors.append(str(error))
     if scan.labels is None:
         found.warnings.append(f"{scan.image}: has no labels, so it is neither trained nor tested on.")
+        return found
+    if scan.labels == scan.image:
+        found.errors.append(f"{scan.image}: is listed as its own labels.")
         return found
     try:
         labels = read_labels(scan.labels)

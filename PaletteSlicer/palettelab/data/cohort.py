@@ -28,12 +28,13 @@ class Scan:
 
 @dataclass
 class Cohort:
-    """`problems` holds what was wrong with the listing itself; `check` adds what is wrong in the files."""
+    """`problems` and `warnings` are about the listing itself; `check` adds those about the files."""
 
     path: Path
     scans: list[Scan] = field(default_factory=list)
     label_names: dict[int, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def labelled(self) -> list[Scan]:

@@ -10,15 +10,16 @@ from palettelab.data.cohort import Scan
 def assign_folds(scans: Iterable[Scan], train_contrast: str, folds: int) -> dict[str, int]:
     """The fold in which each subject is tested, with all of their scans.
 
-    Subjects are dealt out in turn, those with the training contrast first and then by the contrasts they
-    have, so each fold gets its share of every kind. The shuffle depends on the subjects' names alone.
+    Subjects are dealt out in turn: first those with the training contrast, in an order that their other scans
+    do not change, and then the rest by the contrasts they have. The shuffle depends on names alone.
     """
     contrasts = defaultdict(set)
     for scan in scans:
         contrasts[scan.subject].add(scan.contrast)
 
-    def place(subject: str) -> tuple[bool, list[str], bytes]:
+    def place(subject: str) -> tuple[list[str], bytes]:
         own = contrasts[subject]
-        return train_contrast not in own, sorted(own), hashlib.sha256(subject.encode()).digest()
+        kind = [] if train_contrast in own else sorted(own)
+        return kind, hashlib.sha256(subject.encode()).digest()
 
     return {subject: turn % folds for turn, subject in enumerate(sorted(contrasts, key=place))}

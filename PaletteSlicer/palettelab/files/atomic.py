@@ -21,7 +21,8 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         raise UserError(f"{folder}: this is a file, and the output needs a folder.")
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     stage = folder / f"{_PARTIAL}{secrets.token_hex(4)}"
-    stage.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    stage.mkdir()
     try:
         yield stage
         moves = {path: folder / path.relative_to(stage) for path in stage.rglob("*") if path.is_file()}

@@ -99,6 +99,8 @@ def _variance(image: Tensor) -> float:
 
 
 def _spatial_shape(image: Image) -> tuple[int, ...]:
+    if not isinstance(image, Image):
+        raise UserError("NGF takes arrays or tensors. For a volume, pass its `.array`.")
     shape = tuple(length for length in image.shape if length != 1)
     if len(shape) not in (2, 3) or 0 in shape:
         raise UserError(f"NGF needs one 2-D or 3-D image, not the shape {tuple(image.shape)}.")

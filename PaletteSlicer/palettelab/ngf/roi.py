@@ -15,7 +15,18 @@ def standard_roi(source: np.ndarray, ct: bool | None = None) -> np.ndarray:
     sample = flat[:: max(1, flat.size // 20_000) | 1]
     if ct is None:
         ct = bool(np.mean(sample < AIR_HU) > 0.002)
-    return _erode(source > (AIR_HU if ct else 0.1 * _percentile_99(flat, sample)))
+    if ct:
+        return _erode(source > AIR_HU)
+    top = _percentile_99(flat, sample)
+    if _is_z_scored(sample[sample != 0]):
+        # The rule is meant for the scan before z-scoring, whose zero was about its darkest value.
+        dark = float(np.percentile(sample, 1))
+        return _erode((source > dark + 0.1 * (top - dark)) & (source != 0))
+    return _erode(source > 0.1 * top)
+
+
+def _is_z_scored(values: np.ndarray) -> bool:
+    return bool(len(values) and abs(values.mean()) < 0.1 and abs(values.std() - 1) < 0.1)
 
 
 def _percentile_99(values: np.ndarray, sample: np.ndarray) -> float:

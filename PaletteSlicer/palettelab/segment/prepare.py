@@ -1,5 +1,6 @@
 """Scans as the network sees them: in RAS order, normalised, at the plan's spacing."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from palettelab.segment.plan import Plan
 from palettelab.tensors.blur import blur_
 from palettelab.tensors.primitives import finite, from_array
 
+log = logging.getLogger(__name__)
 LOCATIONS_PER_CLASS = 2_000
 MOST_PLANNED_VOXELS = 2**29
 
@@ -40,6 +42,8 @@ def prepare_image(volume: Volume, plan: Plan, device: torch.device) -> Tensor:
             f"of {MOST_PLANNED_VOXELS:,}. Check the voxel size in its header."
         )
     image = normalise(finite(from_array(ras.array)).to(device))
+    if not image.any():
+        log.warning("%s: every voxel has the same value.", volume.name)
     if (shape == size).all():
         return image
     return resize(blur_(image, np.maximum(0, size / shape - 1) / 2), shape.astype(int).tolist())

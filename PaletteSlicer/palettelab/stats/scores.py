@@ -16,12 +16,13 @@ DETAILS = ("outcome", "reference_ml", "predicted_ml", "hd95_definition", "label_
 COLUMNS = (*KEYS, *METRICS, *DETAILS)
 POOLED, MACRO, ALL_LABELS = "pooled", "macro", "all"
 _REQUIRED = ("arm", "subject", "train_contrast", "contrast", "dice")
+_BACKGROUND = ("0", "0.0", "0,0", "background")
 _NUMBERS = (*METRICS, "reference_ml", "predicted_ml")
 
 
 def read_scores(path: Path) -> pd.DataFrame:
-    """Names stay text. A row without Dice is one whose reference is empty."""
-    rows = read_table(path, _REQUIRED)
+    """Names stay text, and background rows are skipped. A row without Dice has an empty reference."""
+    rows = [row for row in read_table(path, _REQUIRED) if spelling(row["label"]) not in _BACKGROUND]
     scores = pd.DataFrame([_record(row) for row in rows], columns=list(COLUMNS))
     if scores["dice"].isna().all():
         raise UserError(f"{path}: there is no row with a Dice score.")
@@ -35,11 +36,16 @@ def read_scores(path: Path) -> pd.DataFrame:
             raise UserError(f"{rows[faulty.idxmax()].where}: {cause}")
 
     scored = scores["dice"].notna()
-    refuse(scored & ~scores["dice"].between(0, 1), "Dice must be from 0 to 1, not a percentage.")
+    refuse(scored & ~scores["dice"].between(0, 1), "Dice must be a fraction from 0 to 1.")
     refuse(scores.duplicated([*KEYS, "scan"]), "repeats an earlier row's arm, seed, fold, scan and label.")
     refuse(
         scores["contrast"].isin([POOLED, MACRO]), f"'{POOLED}' and '{MACRO}' name summaries, not contrasts."
     )
+    if scores["label"].nunique() > 1:
+        refuse(scores["label"] == ALL_LABELS, f"'{ALL_LABELS}' names the mean over labels. Remove such rows.")
+    stated = scores["hd95_definition"][scores["hd95_definition"] != ""]
+    if stated.nunique() > 1:
+        refuse(stated != stated.iloc[0], f"defines HD95 otherwise than the rows with '{stated.iloc[0]}'.")
     for distance in present_metrics(scores)[1:]:
         refuse(
             scored & ~scores[distance].between(0, math.inf, inclusive="left"),

@@ -50,6 +50,8 @@ def run_study(path: Path, output: Path, *, device: str = "auto", progress: Progr
     )
     runs = _expand(study, checked, contrast, budget)
     manifest = _manifest(study, contrast, runs, output)
+    if earlier and (output / SCORES).exists() and not earlier.is_continued_by(manifest):
+        raise UserError(f"{output}: holds a study of other scans or another contrast. Choose a new folder.")
     checked.log_warnings()
     log.info("Plan %s; %d runs of %d steps", manifest.plans[0].describe(), len(runs), manifest.plans[0].steps)
 

@@ -87,9 +87,17 @@ class Findings:
         return f"Trained on {self.train_contrast}, {who} {verdict}{evidence}){cost}."
 
     def cautions(self) -> Iterator[str]:
+        yield from self._about_empty_references()
+        if self.train_contrast not in set(self.scores["contrast"]):
+            yield f"No score is on {self.train_contrast}, the training contrast, so all count as unseen."
         for arm in self.arms:
             if arm == self.against:
                 continue
+            headline = self.effect(arm, POOLED) or self.effect(arm, self.train_contrast)
+            if headline and 2 / 2**headline.n > ALPHA:
+                yield f"With {count(headline.n, 'subject')}, the test cannot reach p < {ALPHA}. It needs six."
+            if len({self.of_arm(name)["seed"].nunique() for name in (arm, self.against)}) > 1:
+                yield f"{arm} and {self.against} differ in their seeds. Each is averaged over its own."
             effects = [row for contrast in self.unseen if (row := self.effect(arm, contrast))]
             if effects and min(row.delta for row in effects) < 0 < max(row.delta for row in effects):
                 listed = ", ".join(f"{100 * row.delta:+.1f} on {row.contrast}" for row in effects)
@@ -106,6 +114,18 @@ class Findings:
                     f"Only one of {arm} and {self.against} has {count(unpaired, 'score')}, "
                     "which the paired figures leave out."
                 )
+
+    def _about_empty_references(self) -> Iterator[str]:
+        blank = self.scores[self.scores["dice"].isna()]
+        if unexplained := len(
+            blank[blank["outcome"] == ""].drop_duplicates(["subject", "contrast", "scan", "label"])
+        ):
+            cases = count(unexplained, "case")
+            yield f"A blank Dice is taken for an empty reference: that leaves {cases} out of every arm."
+        for contrast, rows in blank[~blank["contrast"].isin(self.contrasts)].groupby("contrast"):
+            spurious = (rows["outcome"] == "false-positive").groupby(rows["arm"], sort=False).sum()
+            listed = ", ".join(f"{number} for {arm}" for arm, number in spurious.items())
+            yield f"Every reference of {contrast} is empty, so it has no scores. False positives: {listed}."
 
     def _seeds(self, arm: str) -> int:
         return min(self.of_arm(name)["seed"].nunique() for name in (arm, self.against))

@@ -40,6 +40,15 @@ class Manifest(Settings):
     scans: dict[str, ScanEntry]
     runs: tuple[RunEntry, ...]
 
+    def is_continued_by(self, other: "Manifest") -> bool:
+        """Whether the other is this study again, perhaps with more or fewer arms, seeds or scans."""
+        kept = [
+            name
+            for name, scan in self.scans.items()
+            if name in other.scans and Path(other.scans[name].image).name == Path(scan.image).name
+        ]
+        return other.train_contrast == self.train_contrast and 2 * len(kept) > len(self.scans)
+
     def write(self, folder: Path) -> None:
         write_document(folder / MANIFEST, "study", self.model_dump(mode="json"))
 

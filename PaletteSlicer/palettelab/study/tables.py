@@ -43,7 +43,7 @@ def means_table(findings: Findings, metric: str) -> Table:
                 details.append(f"seeds {seeds[column].min():.1f} to {seeds[column].max():.1f}")
             tested = scores[scores["contrast"].isin(findings.unseen if column == POOLED else [column])]
             spread = f" ± {subjects.std():.1f}" if len(subjects) > 1 else ""
-            cells.append(Cell(f"{subjects.mean():.1f}{spread}", "; ".join([*details, *_failures(tested)])))
+            cells.append(Cell(f"{subjects.mean():.1f}{spread}", "\n".join([*details, *_failures(tested)])))
         rows.append(cells)
     return Table(
         f"{MEASURES[metric].title}: mean ± SD over subjects", _header(findings, "Arm", columns), rows
@@ -98,7 +98,7 @@ def _effect_cell(row: Any, metric: str) -> Cell:
         return _NOTHING
     scale = MEASURES[metric].scale
     return Cell(
-        f"{scale * row.delta:+.1f}", f"{interval(row, scale)}; {p_value(row.p_holm)}", row.p_holm < ALPHA
+        f"{scale * row.delta:+.1f}", f"{interval(row, scale)}\n{p_value(row.p_holm)}", row.p_holm < ALPHA
     )
 
 

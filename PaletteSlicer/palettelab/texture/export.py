@@ -62,6 +62,11 @@ def augment_file(
         if sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
         write_document(stage / names.summary, "variants", summary)
+    # Maps and labels that an earlier run left for these seeds belong to variants that are now replaced.
+    for entry in summary["variants"]:
+        for kind, name in names.volumes(entry["seed"]).items():
+            if kind not in entry and not (labels and (output / name).resolve() == labels.resolve()):
+                (output / name).unlink(missing_ok=True)
     return summary
 
 

@@ -11,7 +11,9 @@ from palettelab.augment.foreground import normalise
 from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.recipes import dump_step
 from palettelab.data.grids import labels_onto
+from palettelab.data.label_names import left_right_pairs
 from palettelab.data.volume import Volume
+from palettelab.metrics.labelmaps import label_values
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.primitives import finite, from_array
 
@@ -50,11 +52,17 @@ class Source:
 
     def variants(self, pipeline: Pipeline, seeds: Iterable[int], with_maps: bool) -> Iterator[Variant]:
         start = self._image if pipeline.normalises else normalise(self._image[0, 0])[None, None]
+        # Labels here have no names, so they are mirrored as the trainer mirrors unnamed labels.
+        pairs: Any = ()
+        if pipeline.moves_voxels and self.labels is not None:
+            pairs = left_right_pairs(label_values(self.labels), {})
         for seed in seeds:
-            image, labels = pipeline(start, self._labels, seed=seed, spacing=self.ras.spacing)
+            image, labels = pipeline(start, self._labels, seed=seed, spacing=self.ras.spacing, pairs=pairs)
             texture = self.texture
             if pipeline.moves_voxels:
-                texture = Texture(pipeline.movements()(self._image, seed=seed, spacing=self.ras.spacing)[0])
+                texture = Texture(
+                    pipeline.movements()(self._image, seed=seed, spacing=self.ras.spacing, pairs=pairs)[0]
+                )
             similarity = texture.compare(image, with_maps)
             yield Variant(
                 seed,

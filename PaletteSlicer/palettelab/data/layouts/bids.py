@@ -1,7 +1,9 @@
 """BIDS folders, with labels under `derivatives/`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from palettelab.data.cohort import Cohort, Scan
@@ -10,6 +12,9 @@ from palettelab.data.volume import IMAGE_ENDINGS
 from palettelab.files.documents import image_stem
 
 _NOT_STRUCTURAL = {"func", "dwi", "fmap", "perf"}
+# Scans that differ in one of these look different, though their suffix is the same.
+_WEIGHTINGS = ("echo", "flip", "inv", "mt", "part")
+_UNREAD_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
 _LABEL_SUFFIXES = {"dseg", "seg", "mask", "roi"}
 _LABEL_ENTITIES = {"desc", "label", "seg", "lesion", "atlas", "res"}
 
@@ -30,8 +35,12 @@ class _File:
         return "brain" in self.entities.values()
 
     @property
-    def contrast(self) -> str:
-        entities = [f"{key}-{value}" for key, value in self.entities.items() if key in ("acq", "ce")]
+    def is_scan(self) -> bool:
+        structural = self.path.parent.name not in _NOT_STRUCTURAL and "defacemask" not in self.suffixes
+        return structural and bool(self.suffixes) and not self.is_labels
+
+    def contrast(self, also: Sequence[str] = ()) -> str:
+        entities = [f"{key}-{value}" for key, value in self.entities.items() if key in ("acq", "ce", *also)]
         return "_".join([*entities, *self.suffixes])
 
     @property
@@ -59,9 +68,12 @@ def read_bids(root: Path) -> Cohort:
     # Pipelines leave brain masks everywhere: they are the labels only where there are no others.
     for file in [file for file in masks if not file.is_brain_mask] or masks:
         labels[file.subject].append(file)
-    for scan in raw:
-        if scan.is_labels or not scan.suffixes or scan.path.parent.name in _NOT_STRUCTURAL:
-            continue
+    scans = [file for file in raw if file.is_scan]
+    weightings = defaultdict(set)
+    for scan, key in product(scans, _WEIGHTINGS):
+        weightings[scan.contrast(), key].add(scan.entities.get(key))
+    for scan in scans:
+        contrast = scan.contrast([key for key in _WEIGHTINGS if len(weightings[scan.contrast(), key]) > 1])
         fitting = [file for file in labels[scan.subject] if file.serves(scan)]
         closest = max((len(file.conditions) for file in fitting), default=0)
         paths = [file.path for file in fitting if len(file.conditions) == closest]
@@ -70,8 +82,16 @@ def read_bids(root: Path) -> Cohort:
                 f"{scan.path}: several label files fit ({', '.join(map(str, paths))}). "
                 "Keep one under derivatives/labels, or list the cohort in a CSV."
             )
-        cohort.scans.append(Scan(scan.subject, scan.contrast, scan.path, paths[0] if paths else None))
+        cohort.scans.append(Scan(scan.subject, contrast, scan.path, paths[0] if paths else None))
     used = {scan.labels for scan in cohort.scans}
+    cohort.warnings += [
+        f"{f.path}: fits no scan." for fs in labels.values() for f in fs if f.path not in used
+    ]
+    cohort.warnings += [
+        f"{path}: left out, as its format is not supported."
+        for path in sorted(root.glob("sub-*/**/sub-*"))
+        if path.suffix.lower() in _UNREAD_ENDINGS
+    ]
     sources = [f for f in derived if any(path and f in path.parents for path in used)]
     add_label_names(cohort, [*reversed(sources), root])
     return cohort
