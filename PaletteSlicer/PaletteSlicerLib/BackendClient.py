@@ -51,7 +51,8 @@ class BackendClient:
 
     def stop(self) -> None:
         """Closing its input asks the worker to end, which killing PythonSlicer's launcher would not do."""
-        process, self._process, self._listener = self._process, None, None
+        process, self._process = self._process, None
+        self._deliver({"event": "error", "message": _("The backend was stopped.")})
         if process is not None:
             process.blockSignals(True)
             process.closeWriteChannel()

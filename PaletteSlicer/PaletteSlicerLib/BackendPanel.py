@@ -18,6 +18,7 @@ class BackendPanel:
         self._pip: qt.QProcess | None = None
         ui.pythonPathEdit.currentPath = client.interpreter.path
         ui.pythonPathEdit.connect("currentPathChanged(QString)", self._onPathChanged)
+        ui.pythonPathEdit.connect("validInputChanged(bool)", self._onPathChanged)  # the only sign of clearing
         ui.installButton.connect("clicked()", self._onInstallClicked)
         ui.installLog.hide()
 
@@ -61,9 +62,9 @@ class BackendPanel:
             self._pip.blockSignals(True)
             self._pip.kill()
 
-    def _onPathChanged(self, path: str) -> None:
+    def _onPathChanged(self, changed: object) -> None:
         self.client.stop()
-        self.client.interpreter = Interpreter(path.strip().strip('"'))
+        self.client.interpreter = Interpreter(self.ui.pythonPathEdit.currentPath.strip().strip('"'))
         self.client.interpreter.saveToSettings()
         self.refresh()
 

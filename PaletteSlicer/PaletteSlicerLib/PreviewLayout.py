@@ -49,7 +49,7 @@ class PreviewViews:
     def __init__(self) -> None:
         self.captions: dict[str, Any] = {}
         self._framed: tuple[str, int] | None = None
-        self._confined: tuple[Any, list[str]] | None = None
+        self._confined: list[tuple[Any, list[str]]] = []
         slicer.app.layoutManager().connect("layoutChanged(int)", self._releaseSegments)
 
     def cleanup(self) -> None:
@@ -72,8 +72,8 @@ class PreviewViews:
         self._show(SOURCE_VIEW, volume, _("Source"))
         self._show(LABELS_VIEW, volume, _("Source with labels") if segmentation else _("Source"))
         self._releaseSegments()
-        if segmentation:
-            self._confineSegments(segmentation)
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            self._confineSegments(node, isChosen=node is segmentation)
         if self._framed != (volume.GetID(), count) and volume.GetImageData():
             self._framed = volume.GetID(), count
             slicer.app.processEvents()  # the new views need their size before they are fitted
@@ -103,28 +103,24 @@ class PreviewViews:
         self.captions[name].SetInput(caption)
         view.scheduleRender()
 
-    def _confineSegments(self, segmentation: Any) -> None:
-        """Keep the labels from covering the variants, until the layout changes."""
+    def _confineSegments(self, segmentation: Any, isChosen: bool) -> None:
+        """Keep labels from covering the variants, until the layout changes."""
         segmentation.CreateDefaultDisplayNodes()
         display = segmentation.GetDisplayNode()
-        self._confined = (
-            display,
-            [display.GetNthViewNodeID(n) for n in range(display.GetNumberOfViewNodeIDs())],
-        )
+        before = [display.GetNthViewNodeID(index) for index in range(display.GetNumberOfViewNodeIDs())]
         # The other views keep the labels, in case the scene is saved as it now stands.
-        others = [
-            view
+        shown = [
+            view.GetID()
             for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
-            if view.GetViewGroup() != VIEW_GROUP
+            if view.GetViewGroup() != VIEW_GROUP and display.IsDisplayableInView(view.GetID())
         ]
-        shown = [view.GetID() for view in others if display.IsDisplayableInView(view.GetID())]
-        display.SetViewNodeIDs([*shown, _widget(LABELS_VIEW).mrmlSliceNode().GetID()])
+        display.SetViewNodeIDs([*shown, *[_widget(LABELS_VIEW).mrmlSliceNode().GetID()] * isChosen])
+        self._confined.append((display, before))
 
     def _releaseSegments(self, layout: int = 0) -> None:
-        if self._confined:
-            display, views = self._confined
+        while self._confined:
+            display, views = self._confined.pop()
             display.SetViewNodeIDs(views)
-            self._confined = None
 
 
 def _widget(name: str) -> Any:

@@ -163,6 +163,14 @@ def check_settings_are_saved_with_the_scene_and_closing_it_cancels():
     assert len(names()) == 5
 
 
+def check_clearing_the_path_ends_the_request_and_returns_to_slicers_python():
+    widget, _, _ = open_module()
+    widget.ui.previewButton.click()
+    widget.ui.pythonPathEdit.currentPath = ""
+    assert "PythonSlicer" in widget.client.interpreter.executable
+    assert not widget.ui.cancelButton.visible
+
+
 def check_installing_pins_what_slicer_ships_with():
     from PaletteSlicerLib.Dependencies import pipArguments
 
