@@ -144,7 +144,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, files, command, nam
 
 def test_the_demo_writes_a_sheet_and_a_report_on_a_cohort_called_simulated(cli, tmp_path):
     run = cli("demo", "-o", tmp_path, "--subjects", 2, "--steps", 2)
-    assert run.code == 0 and "Trained on T1w" in run.out
+    assert run.code == 0 and "Trained on FLAIR" in run.out
     assert "simulated" in (tmp_path / "study/report.html").read_text("utf-8")
     assert next(tmp_path.glob("variants/*.png")).read_bytes().startswith(b"\x89PNG")
     first, second = (pl.read(path).array for path in tmp_path.glob("*/derivatives/labels/*/anat/*"))

@@ -52,7 +52,7 @@ def compare(
 def demo(
     output: Output = Path("demo-output"),
     subjects: Annotated[int, typer.Option(min=2, max=99, help="How many to simulate.")] = 10,
-    steps: Annotated[int, typer.Option(min=1, help="Training steps for each of the four models.")] = 400,
+    steps: Annotated[int, typer.Option(min=1, help="Training steps for each of the four models.")] = 500,
     device: Device = "auto",
 ) -> None:
     """Preview, train and compare on a simulated cohort.

@@ -13,11 +13,11 @@ from palettelab.texture.export import augment_file
 STUDY = """\
 title: simulated cohort
 cohort: simulated-cohort
-train_contrast: T1w
+train_contrast: FLAIR
 arms: [baseline, palette]
 folds: 2
 seeds: [0]
-budget: quick
+budget: brief
 steps: {steps}
 """
 
@@ -32,7 +32,7 @@ def run_demo(
     with staged_files(output) as stage:
         scans = simulate_cohort(stage / cohort.name, subjects, progress)
         (stage / "study.yaml").write_text(STUDY.format(steps=steps), encoding="utf-8")
-        first = scans[0]
+        first = next(scan for scan in scans if scan.contrast == "FLAIR")
         augment_file(
             first.image,
             stage / "variants",

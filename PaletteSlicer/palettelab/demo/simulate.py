@@ -13,7 +13,7 @@ from palettelab.files import UserError
 from palettelab.files.progress import Progress, silent
 from palettelab.metrics.labelmaps import bounding_box
 
-SPACING = 2.0
+SPACING = 3.0
 LABEL_NAMES = {1: "white matter", 2: "ventricles", 3: "lesion"}
 # The brightness of grey matter, white matter, fluid in the sulci, fluid in the ventricles, and lesions.
 CONTRASTS = {

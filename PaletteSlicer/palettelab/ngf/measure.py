@@ -76,9 +76,8 @@ class Texture:
         if not self._source.is_cpu:
             return (part, *(slice(0, length) for length in self._source.shape[1:]))
         if with_map:
-            near = self._source[max(0, part.start - 1) : part.stop + 1]
-            low, high = near.amin(0).numpy(), near.amax(0).numpy()
-            needed = (low != low.flat[0]) | (high != low)
+            near = self._source.numpy()[max(0, part.start - 1) : part.stop + 1]
+            needed = (near != near.flat[0]).view(np.uint8).max(0)
         else:
             needed = self._roi[part].numpy().max(0)
         if not (box := bounding_box(needed)):
@@ -122,9 +121,8 @@ def _sobel(image: Tensor, box: Box) -> list[Tensor]:
         # Differences come first: they are exact where the image is nearly flat, and NGF is touchy there.
         gradient = _shifted(padded, direction, 2, 2) - _shifted(padded, direction, 0, 2)
         for axis in range(image.ndim):
-            if axis != direction:
-                sides = _shifted(gradient, axis, 0, 2) + _shifted(gradient, axis, 2, 2)
-                gradient = sides.add_(_shifted(gradient, axis, 1, 2), alpha=2)
+            for _ in range(2 * (axis != direction)):  # two sums of neighbours make [1, 2, 1]
+                gradient = _shifted(gradient, axis, 0, 1) + _shifted(gradient, axis, 1, 1)
         gradients.append(gradient)
     return gradients
 

@@ -32,7 +32,7 @@ def _is_z_scored(values: np.ndarray) -> bool:
 def _percentile_99(values: np.ndarray, sample: np.ndarray) -> float:
     """NumPy's percentile, from the few values that the sample shows to be near the top."""
     rank = 0.99 * (values.size - 1)
-    top = np.compress(values >= np.percentile(sample, 98.6, method="lower"), values)
+    top = values[np.flatnonzero(values >= np.percentile(sample, 98.6, method="lower"))]
     below = int(rank) - (values.size - top.size)
     if not 0 <= below < top.size - 1:
         return float(np.percentile(values, 99))
@@ -41,14 +41,18 @@ def _percentile_99(values: np.ndarray, sample: np.ndarray) -> float:
 
 
 def _erode(mask: np.ndarray) -> np.ndarray:
-    """Beyond the array is background. An axis that erosion would empty is skipped."""
+    """Uses up `mask`. Beyond the array is background, and an axis that erosion would empty is skipped."""
     axes = [axis for axis, length in enumerate(mask.shape) if length > 2 * EROSIONS]
     # Flat shifts are the fastest. What wraps round a row's end lands in the margin, which is cleared.
     strides = [math.prod(mask.shape[axis + 1 :]) for axis in axes]
-    core = mask.reshape(-1)
+    # Two buffers take turns, since fresh memory costs more than the work.
+    core, spare, length = mask.reshape(-1), np.empty(mask.size, bool), mask.size
     for stride, shift in product(strides, (1, 2, 3)):  # windows of 2, 4 and then 7 voxels
-        core = core[shift * stride :] & core[: -shift * stride]
-    eroded = np.pad(core, EROSIONS * sum(strides)).reshape(mask.shape)
+        length -= shift * stride
+        np.logical_and(core[:length], core[shift * stride :][:length], out=spare[:length])
+        core, spare = spare, core
+    spare[EROSIONS * sum(strides) :][:length] = core[:length]
+    eroded = spare.reshape(mask.shape)
     for axis in axes:
         margins = np.moveaxis(eroded, axis, 0)
         margins[:EROSIONS] = margins[-EROSIONS:] = False

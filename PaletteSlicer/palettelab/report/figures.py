@@ -66,7 +66,7 @@ def _draw_tile(axes: Axes, tile: Tile) -> None:
     shown = tile.pixels[np.isfinite(tile.pixels)]
     low, high = (0, 1) if tile.is_ngf or not shown.size else np.percentile(shown, [0.5, 99.5])
     colours = matplotlib.colormaps["viridis" if tile.is_ngf else "gray"].with_extremes(bad="black")
-    axes.imshow(tile.pixels, colours, vmin=low, vmax=high, aspect=tile.aspect, interpolation="nearest")
+    axes.imshow(tile.pixels, colours, vmin=low, vmax=high, aspect=tile.aspect, interpolation="hanning")
     axes.set_title(tile.title, fontsize=9)
     if tile.masks:
         predicted, true = tile.masks

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-SLAB_VOXELS = 360_000
+SLAB_VOXELS = 480_000
 SAMPLE_VOXELS = 24_000
 
 
@@ -89,6 +89,8 @@ def _runs(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]` for a 1-D table and 64-bit indices, by the route that uses every core."""
+    if index.ndim == 1:
+        return table.take(index)
     return table.expand(*index.shape[:-1], -1).gather(-1, index)
 
 

@@ -105,7 +105,7 @@ class Palette(Intensity):
         spared = (chances >= self.label_p) | (voxels < self.smallest_label)
         table = torch.complex(levels - gains * means, gains).masked_fill_(spared, 1j)
         for part, positions, ids, values in pieces:
-            painted[part].view(-1).scatter_(0, positions, _map(values, ids.long(), table, out=values))
+            painted[part].put_(positions, _map(values, ids.long(), table, out=values))
 
 
 def _map(values: Tensor, index: Tensor, table: Tensor, out: Tensor) -> Tensor:
