@@ -136,7 +136,7 @@ def main() -> None:
 
     variant = pl.recipe("palette")(whole[0], whole[1], seed=0)[0][0, 0].cpu().numpy()
     textures = (lambda _: Texture(image).compare(variant), lambda _: plain_ngf(image, variant))
-    race("NGF map and mean (SciPy)", *textures, 10, 5, image.size, cpu)
+    race("NGF map and mean (SciPy)", *textures, 10, 15, image.size, cpu)
 
     # A prediction whose errors are a shift of a voxel or two, and a stray island.
     prediction, present = np.roll(labels, (2, -1, 1), (0, 1, 2)), np.unique(labels)[1:].tolist()

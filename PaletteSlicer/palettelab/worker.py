@@ -7,7 +7,6 @@ and the worker ends when its input closes.
 
 import json
 import os
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -89,10 +88,12 @@ def serve(requests: TextIO, replies: TextIO) -> None:
 
 
 def main() -> None:
-    # Whatever a library prints goes to standard error, where it cannot be taken for a reply.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    serve(sys.stdin, replies)
+    # The pipes are ours alone. What a library prints goes to standard error, and on Windows a library that
+    # looks at standard input as it loads would hang while our thread waits there.
+    requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    serve(requests, replies)
 
 
 if __name__ == "__main__":
