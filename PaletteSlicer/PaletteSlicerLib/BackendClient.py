@@ -25,10 +25,6 @@ class BackendClient:
         self._listener: Callable[[Message], None] | None = None
         self._log: deque[str] = deque(maxlen=20)
 
-    @property
-    def isRunning(self) -> bool:
-        return self._process is not None
-
     def start(self) -> None:
         if self._process is None:
             self._log.clear()

@@ -24,7 +24,9 @@ class Muon(Optimizer):
         a, b, c = _NEWTON_SCHULZ
         for group in self.param_groups:
             for kernel in group["params"]:
-                velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
+                if not (state := self.state[kernel]):
+                    state["velocity"] = torch.zeros_like(kernel)
+                velocity = state["velocity"]
                 velocity.lerp_(kernel.grad, 1 - group["momentum"])
                 update = kernel.grad.lerp(velocity, group["momentum"]).reshape(len(kernel), -1)
                 update /= update.norm() + 1e-7

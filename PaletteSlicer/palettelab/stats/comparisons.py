@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 
 from palettelab.stats.paired import holm, macro_effect, paired_effect
-from palettelab.stats.scores import ALL_LABELS, MACRO, POOLED, present_metrics
+from palettelab.stats.scores import ALL_LABELS, CASE, MACRO, POOLED, present_metrics
 
 COLUMNS = (
     *("arm", "against", "train_contrast", "contrast", "label", "metric"),
     *("n", "delta", "ci_low", "ci_high", "p", "p_holm"),
 )
-_CASE = ["subject", "contrast", "scan", "label"]
 
 
 def paired_cases(scores: pd.DataFrame, arm: str, against: str, metric: str) -> pd.DataFrame:
     """Two arms' columns for each scan and label that both scored, averaged over seeds and folds."""
-    sides = {name: scores[scores["arm"] == name].groupby(_CASE)[metric].mean() for name in (against, arm)}
+    sides = {name: scores[scores["arm"] == name].groupby(CASE)[metric].mean() for name in (against, arm)}
     return pd.concat(sides, axis=1).dropna()
 
 
@@ -31,7 +30,7 @@ def per_subject(cases: pd.Series) -> pd.DataFrame:
 
 def subject_means(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Subjects by contrasts, for the rows of one arm."""
-    return per_subject(scores.groupby(_CASE)[metric].mean().dropna())
+    return per_subject(scores.groupby(CASE)[metric].mean().dropna())
 
 
 def pool(by_contrast: pd.DataFrame, train_contrast: str) -> pd.Series:

@@ -14,6 +14,7 @@ from palettelab.metrics import METRICS
 KEYS = ("arm", "seed", "fold", "subject", "train_contrast", "contrast", "label")
 DETAILS = ("outcome", "reference_ml", "predicted_ml", "hd95_definition", "label_name", "scan")
 COLUMNS = (*KEYS, *METRICS, *DETAILS)
+CASE = ["subject", "contrast", "scan", "label"]  # one label of one scan, whichever model segmented it
 POOLED, MACRO, ALL_LABELS = "pooled", "macro", "all"
 _REQUIRED = ("arm", "subject", "train_contrast", "contrast", "dice")
 _BACKGROUND = ("0", "0.0", "0,0", "background")
@@ -52,7 +53,7 @@ def read_scores(path: Path) -> pd.DataFrame:
             f"has Dice but no valid {distance}. Leaving a miss out would improve the mean: "
             "give it the image's diagonal, or remove the column.",
         )
-    case = scores.groupby(["subject", "contrast", "scan", "label"])["dice"]
+    case = scores.groupby(CASE)["dice"]
     refuse(
         ~scored & ((case.transform("max") > 0) | (scores["reference_ml"] > 0)),
         "has no Dice, though the table shows that its reference is not empty. Score a miss as 0.",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from palettelab.files import UserError, suggest
 from palettelab.files.atomic import staged_files
-from palettelab.files.tables import write_table
+from palettelab.files.tables import spelling, write_table
 from palettelab.report.page import Page
 from palettelab.stats.comparisons import COLUMNS, compare_arms
 from palettelab.stats.scores import read_scores
@@ -27,10 +27,10 @@ def write_comparison(
     path: Path, against: str, output: Path, manifest: Manifest | None, results: Path
 ) -> Page:
     scores = read_scores(path)
-    arms = {arm.casefold(): arm for arm in scores["arm"].unique()}
-    if against.casefold() not in arms:
+    arms = {spelling(arm): arm for arm in scores["arm"].unique()}
+    if spelling(against) not in arms:
         raise UserError(f"{path}: there is no arm '{against}'. {suggest(against, arms.values())}")
-    against = arms[against.casefold()]
+    against = arms[spelling(against)]
     comparisons = compare_arms(scores, against)
     if len(arms) > 1 and not comparisons["n"].any():
         raise UserError(f"{path}: no other arm was scored on the same subjects and contrasts as '{against}'.")

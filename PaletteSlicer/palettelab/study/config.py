@@ -9,6 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from palettelab.augment.recipes import Recipe, find_recipe
 from palettelab.data.config import Settings
 from palettelab.data.layouts.listing import typed_path
+from palettelab.files.tables import spelling
 from palettelab.segment.plan import budget_name
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -56,7 +57,7 @@ class Study(Settings):
                 arms += [(name, arm or name) for name, arm in entry.items()]
             else:
                 arms.append((re.sub(r"(?i).*[/\\]|\.ya?ml$", "", str(entry)), entry))
-        if len({name.casefold() for name, _ in arms}) < len(arms):
+        if len({spelling(name) for name, _ in arms}) < len(arms):
             raise ValueError("two arms have the same name")
         return dict(arms)
 

@@ -95,10 +95,11 @@ def _name_scans(inspections: Sequence[Inspection]) -> dict[str, Inspection]:
 
 
 def _manifest(study: Study, contrast: str, runs: Sequence[Run], output: Path) -> Manifest:
+    one_per_fold = {run.training.fold: run for run in runs}.values()
     return Manifest(
         title=study.title or study.cohort.resolve().stem,
         train_contrast=contrast,
-        plans=tuple({run.training.fold: run.training.plan for run in runs}.values()),
+        plans=tuple(run.training.plan for run in one_per_fold),
         scans={
             name: ScanEntry(
                 subject=found.scan.subject,
@@ -107,7 +108,7 @@ def _manifest(study: Study, contrast: str, runs: Sequence[Run], output: Path) ->
                 image=relative_to(output, found.scan.image),
                 labels=relative_to(output, found.scan.labels),
             )
-            for run in runs
+            for run in one_per_fold
             for name, found in run.tests.items()
             if found.scan.labels
         },

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from palettelab.stats.comparisons import paired_cases, subject_means
-from palettelab.stats.scores import ALL_LABELS, POOLED
+from palettelab.stats.scores import ALL_LABELS, CASE, POOLED
 
 ALPHA = 0.05
 SEEDS_FOR_A_RECIPE = 3
@@ -108,7 +108,7 @@ class Findings:
                     "the tests do not see how much training varies."
                 )
             both = self.scores[self.scores["arm"].isin([arm, self.against])].dropna(subset="dice")
-            cases = len(both.drop_duplicates(["subject", "contrast", "scan", "label"]))
+            cases = len(both.drop_duplicates(CASE))
             if unpaired := cases - len(paired_cases(self.scores, arm, self.against, "dice")):
                 yield (
                     f"Only one of {arm} and {self.against} has {count(unpaired, 'score')}, "
@@ -117,9 +117,7 @@ class Findings:
 
     def _about_empty_references(self) -> Iterator[str]:
         blank = self.scores[self.scores["dice"].isna()]
-        if unexplained := len(
-            blank[blank["outcome"] == ""].drop_duplicates(["subject", "contrast", "scan", "label"])
-        ):
+        if unexplained := len(blank[blank["outcome"] == ""].drop_duplicates(CASE)):
             cases = count(unexplained, "case")
             yield f"A blank Dice is taken for an empty reference: that leaves {cases} out of every arm."
         for contrast, rows in blank[~blank["contrast"].isin(self.contrasts)].groupby("contrast"):
