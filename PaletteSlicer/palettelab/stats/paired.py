@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan
+from math import floor, log2, nan
 
 import numpy as np
 from scipy import stats
 
+ALPHA = 0.05
 EXACT_SUBJECTS = 16
 RANDOM_FLIPS = 99_999
 ROUNDING = 12  # decimals; equal scores must tie, whatever order they were summed in
@@ -75,6 +76,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1).tolist()
+
+
+def subjects_needed(tests: int = 1) -> int:
+    """The fewest subjects with whom one of that many Holm-corrected tests can be under `ALPHA`."""
+    return floor(log2(2 * tests / ALPHA)) + 1
 
 
 def _effect(n: int, delta: float, standard_error: float, p: float) -> Effect:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan
 from typing import Any
 
 import pandas as pd
 
+from palettelab.report.wording import count, interval, p_value
 from palettelab.stats.comparisons import paired_cases, subject_means
+from palettelab.stats.paired import ALPHA, subjects_needed
 from palettelab.stats.scores import ALL_LABELS, CASE, POOLED
 
-ALPHA = 0.05
 SEEDS_FOR_A_RECIPE = 3
 
 
@@ -94,7 +94,7 @@ class Findings:
             if arm == self.against:
                 continue
             headline = self.effect(arm, POOLED) or self.effect(arm, self.train_contrast)
-            if headline and 2 / 2**headline.n > ALPHA:
+            if headline and headline.n < subjects_needed():
                 yield f"With {count(headline.n, 'subject')}, the test cannot reach p < {ALPHA}. It needs six."
             if len({self.of_arm(name)["seed"].nunique() for name in (arm, self.against)}) > 1:
                 yield f"{arm} and {self.against} differ in their seeds. Each is averaged over its own."
@@ -127,22 +127,6 @@ class Findings:
 
     def _seeds(self, arm: str) -> int:
         return min(self.of_arm(name)["seed"].nunique() for name in (arm, self.against))
-
-
-def interval(row: Any, scale: float) -> str:
-    return (
-        "no interval"
-        if isnan(row.ci_low)
-        else f"95% CI {scale * row.ci_low:+.1f} to {scale * row.ci_high:+.1f}"
-    )
-
-
-def p_value(p: float) -> str:
-    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _direction(row: Any) -> str:

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from palettelab.report.page import Cell, Table
+from palettelab.report.wording import count, interval, p_value
 from palettelab.stats.comparisons import pool, subject_means
+from palettelab.stats.paired import ALPHA
 from palettelab.stats.scores import MACRO, POOLED
-from palettelab.study.findings import ALPHA, Findings, count, interval, p_value
+from palettelab.study.findings import Findings
 
 
 class Measure(NamedTuple):

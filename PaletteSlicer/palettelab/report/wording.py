@@ -1,0 +1,18 @@
+"""Numbers as reports say them."""
+
+from math import isnan
+from typing import Any
+
+
+def interval(row: Any, scale: float = 1, digits: int = 1) -> str:
+    if isnan(row.ci_low):
+        return "no interval"
+    return f"95% CI {scale * row.ci_low:+.{digits}f} to {scale * row.ci_high:+.{digits}f}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
