@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from palettelab.cli.console import showing_progress
-from palettelab.cli.options import Device, Output, app
+from palettelab.cli.console import print_json, showing_progress
+from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
 
 if TYPE_CHECKING:
     from palettelab.report.page import Page
@@ -46,6 +46,51 @@ def compare(
     from palettelab.study.compare import compare as compare_scores
 
     _print_answer(compare_scores(scores, against, output), output)
+
+
+@app.command()
+def texture(
+    cohort: Cohort,
+    output: Output,
+    recipe: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="A recipe to measure; repeat it for more. The first is the reference of the tests. "
+            "By default: palette and its eight rivals.",
+        ),
+    ] = None,
+    contrast: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A contrast to use; repeat it for more. By default: all."),
+    ] = None,
+    variants: Annotated[
+        int, typer.Option("-n", "--variants", min=1, max=1000, help="Variants per scan, recipe and form.")
+    ] = 10,
+    seed: Seed = 0,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Measure how much texture recipes keep, with and without blur.
+
+    Example: palettelab texture data/ms --recipe palette --recipe auglab --contrast FLAIR -o texture
+    """
+    from palettelab.texture.study.engine import run_texture_study
+
+    with showing_progress() as progress:
+        page, summary = run_texture_study(
+            cohort,
+            output,
+            recipes=recipe or (),
+            contrasts=contrast or (),
+            variants=variants,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    if json:
+        return print_json(summary)
+    _print_answer(page, output)
 
 
 @app.command()

@@ -80,16 +80,21 @@ class CheckedCohort:
 
 
 def check_cohort(path: Path) -> CheckedCohort:
-    cohort = read_cohort(path)
+    return inspect_cohort(read_cohort(path))
+
+
+def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
+    """Unless labels are needed, a scan without them, or with empty ones, is no fault."""
+    path = cohort.path
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        inspections = list(pool.map(_inspect, cohort.scans))
+        inspections = list(pool.map(lambda scan: _inspect(scan, needs_labels), cohort.scans))
     errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *_repeats(inspections)]
     warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
         errors.append(f"{path}: no scans were found.")
-    elif not cohort.labelled:
+    elif needs_labels and not cohort.labelled:
         errors.append(f"{path}: no scan has a label file (in a CSV, in the column 'labels').")
-    elif not errors and not any(i.labels for i in inspections):
+    elif needs_labels and not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
     for i in inspections:
         if cohort.label_names and (unnamed := sorted(set(i.labels) - set(cohort.label_names))):
@@ -97,7 +102,7 @@ def check_cohort(path: Path) -> CheckedCohort:
     return CheckedCohort(cohort, inspections, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
 
 
-def _inspect(scan: Scan) -> Inspection:
+def _inspect(scan: Scan, needs_labels: bool) -> Inspection:
     found = Inspection(scan)
     image = labels = None
     try:
@@ -106,7 +111,8 @@ def _inspect(scan: Scan) -> Inspection:
     except (UserError, OSError) as error:
         found.errors.append(str(error))
     if scan.labels is None:
-        found.warnings.append(f"{scan.image}: has no labels, so it is neither trained nor tested on.")
+        if needs_labels:
+            found.warnings.append(f"{scan.image}: has no labels, so it is neither trained nor tested on.")
         return found
     if scan.labels == scan.image:
         found.errors.append(f"{scan.image}: is listed as its own labels.")
@@ -115,7 +121,7 @@ def _inspect(scan: Scan) -> Inspection:
         labels = read_labels(scan.labels)
         found.labels = label_values(labels.array)
         found.content_digest = _digest([found.image_digest, found.spacing], labels)
-        if not found.labels:
+        if needs_labels and not found.labels:
             found.warnings.append(f"{scan.labels}: is empty, so only false positives are counted there.")
         if image and not same_grid(labels, image):
             require_within(labels, image, LABELS_MAY_LOSE)

@@ -1,6 +1,7 @@
 """A cohort: who was scanned in which contrast, and where the files are."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from palettelab.data.grids import labels_onto
@@ -47,9 +48,21 @@ class Cohort:
             if len(known) > 1:
                 raise UserError(f"{self.path}: name the contrast to train on, one of {', '.join(known)}.")
             return known[0]
+        return self._spelled(name, known, "labelled scan")
+
+    def only(self, contrasts: Sequence[str]) -> "Cohort":
+        """The cohort with just the scans of these contrasts, labelled or not."""
+        known = sorted({scan.contrast for scan in self.scans})
+        chosen = {self._spelled(name, known, "scan") for name in contrasts}
+        return replace(self, scans=[scan for scan in self.scans if scan.contrast in chosen])
+
+    def file_name(self, path: Path) -> str:
+        """One of the cohort's files, relative to the cohort's folder if it lies there."""
+        folder = self.path if self.path.is_dir() else self.path.parent
+        return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+    def _spelled(self, name: str, known: list[str], kind: str) -> str:
         matches = [name] if name in known else [c for c in known if c.casefold() == name.casefold()]
         if len(matches) != 1:
-            raise UserError(
-                f"{self.path}: no labelled scan has the contrast '{name}'. {suggest(name, known)}"
-            )
+            raise UserError(f"{self.path}: no {kind} has the contrast '{name}'. {suggest(name, known)}")
         return matches[0]

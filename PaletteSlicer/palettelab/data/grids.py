@@ -59,5 +59,18 @@ def labels_onto(labels: Volume, target: Volume, may_lose: float = 0.0) -> Volume
     return replace(target.with_ras_array(array), name=labels.name)
 
 
+def image_onto(image: Volume, target: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """The image on the target's grid, linearly in world space, and where that grid is inside the image."""
+    from scipy.ndimage import affine_transform
+
+    matrix, shape = np.linalg.solve(image.affine, target.affine), target.array.shape
+    values = affine_transform(
+        image.array, matrix, output_shape=shape, output=np.float32, order=1, mode="nearest"
+    )
+    whole = np.ones(image.array.shape, np.uint8)
+    inside = affine_transform(whole, matrix, output_shape=shape, order=0, mode="grid-constant")
+    return values, inside.view(bool)
+
+
 def _mismatch(volume: Volume, other: Volume, cause: str) -> UserError:
     return UserError(f"{volume.name}: {cause} {other.name} ({describe(volume)}, against {describe(other)}).")

@@ -43,6 +43,12 @@ class Texture:
         self.roi_voxels = int(np.count_nonzero(roi))
         self.chance = 1 / len(self._shape)
 
+    @property
+    def roi(self) -> np.ndarray:
+        """The ROI in the source's axis order, without its axes of length 1."""
+        roi = self._roi.cpu().numpy().view(bool)
+        return roi.T if self._reversed else roi
+
     def compare(self, variant: Image, with_map: bool = True) -> Similarity:
         if _spatial_shape(variant) != self._shape:
             raise UserError(

@@ -1,0 +1,1 @@
+"""The texture study: the NGF of recipes' variants over a cohort, and of its real contrasts."""
