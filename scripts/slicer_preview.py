@@ -17,7 +17,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "PaletteSlicer"))
 
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import write_document
 from palettelab.files.errors import explain
 from palettelab.files.variant_names import VariantNames
 from PaletteSlicerLib.BackendClient import BackendClient, Message
@@ -40,6 +39,7 @@ def parseArguments() -> argparse.Namespace:
     parser.add_argument("--as-trained", action="store_true")
     parser.add_argument("--maps", action="store_true", help="accepted; the NGF maps are always written")
     parser.add_argument("--sheet", action="store_true", help="also write a picture of variants and maps")
+    parser.add_argument("--stages", action="store_true", help="also write PALETTE's four stages")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--python", help="the backend's interpreter; by default the one set in the module")
@@ -73,6 +73,7 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             asTrained=options.as_trained,
             device=options.device,
             sheet=stage / "sheet" if options.sheet else None,
+            stages=options.stages,
             verify=inputs,
         )
         logic.start(request, onReply)
@@ -81,7 +82,12 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
         if endings[0]["event"] == "error":
             raise UserError(endings[0]["message"])
         print(f"Device: {endings[0]['device']}", file=sys.stderr)
-        summary = {"source": options.image.name, **endings[0]["summary"], "variants": []}
+        summary = {
+            "source": options.image.name,
+            "source_labels": options.labels and options.labels.name,
+            **endings[0]["summary"],
+            "variants": [],
+        }
         names = VariantNames(options.image, summary["recipe"], request.blur, request.asTrained)
         for variant in logic.variants:
             files = {kind: names.volumes(variant.seed)[kind] for kind in variant.nodes}
@@ -90,7 +96,7 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             summary["variants"].append({"seed": variant.seed, "ngf": variant.ngf, **files})
         if request.sheet:
             request.sheet.rename(stage / names.sheet)
-        write_document(stage / names.summary, "variants", summary)
+        names.write_records(stage, summary)
     return summary
 
 

@@ -15,6 +15,7 @@ from PaletteSlicerLib.SceneBridge import exportSegmentation, exportVolume, impor
 
 # A preview's nodes carry their kind and place, and the name that it gave them.
 SLOT, GIVEN_NAME = "PaletteSlicer.PreviewSlot", "PaletteSlicer.PreviewName"
+LABEL_KINDS = ("labels", "clusters", "cells")
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,13 @@ class PreviewRequest:
     asTrained: bool = False
     device: str = "auto"
     sheet: Path | None = None
+    stages: bool = False
     verify: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
 class PreviewVariant:
-    """`nodes` has an `image` and an `ngf_map`, and `labels` where voxels may have moved."""
+    """`nodes` has an `image` and an `ngf_map`, `labels` where voxels may have moved, and any stages."""
 
     seed: int
     ngf: float | None
@@ -73,6 +75,7 @@ class PreviewLogic:
             "seeds": list(range(request.seed, request.seed + request.count)),
             "blur": request.blur,
             "as_trained": request.asTrained,
+            "stages": request.stages,
             "device": request.device,
             "folder": str(folder),
             "verify": list(map(str, request.verify)),
@@ -112,7 +115,7 @@ class PreviewLogic:
         node = next((node for node in previewNodes() if node.GetAttribute(SLOT) == slot), None) or _newNode(
             kind, slot
         )
-        role = {"image": "", "labels": _("labels"), "ngf_map": _("NGF")}[kind]
+        role = {"image": "", "labels": _("labels"), "ngf_map": _("NGF")}.get(kind, kind.replace("_", " "))
         node.SetName(f"{request.volume.GetName()} {Path(request.recipe).stem} {reply['seed']} {role}".strip())
         node.SetAttribute(GIVEN_NAME, node.GetName())
         path = Path(reply["files"][kind])
@@ -135,12 +138,12 @@ def previewNodes() -> list[Any]:
 
 def _newNode(kind: str, slot: str) -> Any:
     node = slicer.mrmlScene.AddNewNodeByClass(
-        "vtkMRMLLabelMapVolumeNode" if kind == "labels" else "vtkMRMLScalarVolumeNode"
+        "vtkMRMLLabelMapVolumeNode" if kind in LABEL_KINDS else "vtkMRMLScalarVolumeNode"
     )
     node.SetAttribute(SLOT, slot)
     node.CreateDefaultDisplayNodes()
     display = node.GetDisplayNode()
-    if kind != "labels":
+    if kind in ("image", "ngf_map"):
         display.SetAutoWindowLevel(False)
     if kind == "ngf_map":
         display.SetWindowLevelMinMax(0, 1)

@@ -15,6 +15,10 @@ from PaletteSlicerLib.PreviewLayout import MOST_VARIANTS, PreviewViews
 from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest
 
 LAST_SEED = 1_000_000_000
+RECIPES = [
+    *("palette", "auglab+palette", "auglab", "baseline", "synthseg-em", "synthseg", "gin", "srcsm"),
+    *("flat-fill", "noise-fill", "noise-fill-v2", "kmeans-labels", "kmeans"),
+]
 
 
 @parameterNodeWrapper
@@ -23,7 +27,7 @@ class PreviewParameters:
 
     volume: vtkMRMLScalarVolumeNode
     segmentation: vtkMRMLSegmentationNode
-    recipe: Annotated[str, Choice(["palette", "baseline"])] = "palette"
+    recipe: Annotated[str, Choice(RECIPES)] = "palette"
     count: Annotated[int, WithinRange(1, MOST_VARIANTS)] = 3
     seed: Annotated[int, WithinRange(0, LAST_SEED)] = 0
     blur: bool = True

@@ -12,14 +12,23 @@ from palettelab.files import UserError
 from palettelab.ngf import ngf
 
 if TYPE_CHECKING:
+    from palettelab.augment.foreground import normalise
     from palettelab.augment.recipes import recipe
     from palettelab.data.volume import Volume, read
     from palettelab.metrics import score
+    from palettelab.texture.variants import variant
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "Volume", "ngf", "read", "recipe", "score"]
+__all__ = ["UserError", "Volume", "ngf", "normalise", "read", "recipe", "score", "variant"]
 
-_HOMES = {"Volume": "data.volume", "read": "data.volume", "recipe": "augment.recipes", "score": "metrics"}
+_HOMES = {
+    "Volume": "data.volume",
+    "read": "data.volume",
+    "recipe": "augment.recipes",
+    "score": "metrics",
+    "normalise": "augment.foreground",
+    "variant": "texture.variants",
+}
 
 
 def __getattr__(name: str) -> Any:

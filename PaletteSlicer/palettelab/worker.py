@@ -43,7 +43,9 @@ def preview(request: Message) -> Iterator[Message]:
     device = choose_device(request["device"])
     source = Source(_load(request["image"]), labels, device)
     sheet = Sheet(source)
-    for variant in source.variants(pipeline, request["seeds"], with_maps=True):
+    for variant in source.variants(
+        pipeline, request["seeds"], with_maps=True, with_stages=request.get("stages", False)
+    ):
         files = {}
         for kind, volume in variant.volumes().items():
             files[kind] = str(Path(request["folder"], f"{variant.seed}-{kind}.npy"))

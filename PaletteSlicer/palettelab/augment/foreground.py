@@ -29,7 +29,7 @@ class Foreground:
     def of(cls, image: Tensor) -> "Foreground":
         positions = sample_positions(image)
         values = look_up(image.reshape(-1), positions)
-        low, high = _range(values, values)
+        low, high = robust_range(values, values)
         threshold = low + DARKEST * (high - low)
         constant, is_constant = _constant_border(image)
         inside = is_constant & (constant > threshold)
@@ -48,7 +48,7 @@ class Foreground:
     def tissue_range(self) -> tuple[Tensor, Tensor]:
         """The lowest and highest tissue intensity, ignoring stray voxels. Equal if there is no spread."""
         outside = self.mask(self.values) == 0
-        low, high = _range(
+        low, high = robust_range(
             self.values.masked_fill(outside, torch.inf), self.values.masked_fill(outside, -torch.inf)
         )
         spread = high >= low
@@ -84,9 +84,17 @@ def normalise(image: Tensor) -> Tensor:
     return foreground.standardise_(image.clamp(low - margin, high + margin).contiguous(), image)
 
 
-def _range(for_low: Tensor, for_high: Tensor) -> tuple[Tensor, Tensor]:
-    rank = 1 + (OUTLIERS if len(for_low) > 100 else 0)
-    return for_low.topk(rank, largest=False).values[-1], for_high.topk(rank).values[-1]
+def tissue_sd(image: Tensor) -> float:
+    """About how many of a scan's own units make one of the normalised scan's."""
+    foreground = Foreground.of(image)
+    tissue = foreground.values[foreground.mask(foreground.values) > 0].clamp(*foreground.tissue_range())
+    return (float(tissue.std(correction=0)) if len(tissue) else 0.0) or 1.0
+
+
+def robust_range(for_low: Tensor, for_high: Tensor) -> tuple[Tensor, Tensor]:
+    """The lowest and highest of samples along the last axis, stray voxels aside."""
+    rank = 1 + (OUTLIERS if for_low.shape[-1] > 100 else 0)
+    return for_low.topk(rank, largest=False).values[..., -1], for_high.topk(rank).values[..., -1]
 
 
 def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:

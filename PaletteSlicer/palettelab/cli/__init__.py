@@ -2,11 +2,11 @@
 
 import sys
 
-from palettelab.cli import images, models, studies
+from palettelab.cli import adapters, images, models, recipes, studies
 from palettelab.cli.options import app
 from palettelab.files.errors import explain
 
-__all__ = ["app", "images", "main", "models", "studies"]
+__all__ = ["adapters", "app", "images", "main", "models", "recipes", "studies"]
 
 
 def main() -> None:

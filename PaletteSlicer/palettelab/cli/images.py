@@ -14,7 +14,7 @@ def augment(
     image: Annotated[Path, typer.Argument(help="The scan.")],
     output: Output,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its labels, for the label remap.")
+        Path | None, typer.Option(metavar="FILE", help="Its labels, which most recipes use.")
     ] = None,
     recipe: Recipe = "palette",
     count: Annotated[int, typer.Option("-n", "--count", min=1, help="How many, with seeds counting up.")] = 4,
@@ -28,6 +28,9 @@ def augment(
     maps: Annotated[bool, typer.Option("--maps", help="Also write NGF maps, under ngf/.")] = False,
     sheet: Annotated[
         bool, typer.Option("--sheet", help="Also write a picture of variants and maps.")
+    ] = False,
+    stages: Annotated[
+        bool, typer.Option("--stages", help="Also write PALETTE's four stages, under stages/.")
     ] = False,
     device: Device = "auto",
     json: Json = False,
@@ -50,6 +53,7 @@ def augment(
             as_trained=as_trained,
             maps=maps,
             sheet=sheet,
+            stages=stages,
             device=device,
             progress=progress,
         )

@@ -39,7 +39,7 @@ def train(
         Path, typer.Option("-o", "--output", metavar="MODEL", help="A new folder for the model.")
     ],
     contrast: Annotated[str | None, typer.Option(help="The one to train on, if there are several.")] = None,
-    recipe: Recipe = "palette",
+    recipe: Recipe = "auglab+palette",
     budget: Annotated[
         str | None, typer.Option(help="brief, quick (CPU default), full (GPU default), published.")
     ] = None,

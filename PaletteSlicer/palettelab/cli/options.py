@@ -17,7 +17,9 @@ app = typer.Typer(
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write to.")]
 Cohort = Annotated[Path, typer.Argument(help="A BIDS folder, an nnU-Net raw folder or a CSV.")]
-Recipe = Annotated[str, typer.Option(metavar="NAME|FILE", help="palette, baseline, none or a YAML file.")]
+Recipe = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="One that `palettelab recipes` lists, or a file.")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]

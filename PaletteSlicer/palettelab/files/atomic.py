@@ -41,6 +41,14 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
                 path.rmdir()
 
 
+def write_new(path: Path, text: str) -> None:
+    """Write a text file that the user will edit, and so never over one that differs."""
+    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
+        raise UserError(f"{path}: already exists. Choose another name, or delete it.")
+    with staged_files(path.parent) as stage:
+        (stage / path.name).write_bytes(text.encode())
+
+
 def is_vacant(folder: Path) -> bool:
     """Whether a folder is absent or holds only what a killed write left behind."""
     if not folder.is_dir():

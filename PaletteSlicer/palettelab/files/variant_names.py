@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from palettelab.files.documents import file_name, image_stem
+from palettelab.files.documents import file_name, image_stem, write_document
+
+STAGES = ("clusters", "cells", "fill", "label_remap")
 
 
 @dataclass(frozen=True)
@@ -16,9 +19,12 @@ class VariantNames:
     as_trained: bool
 
     @property
+    def form(self) -> str:
+        return "_no-blur" * (not self.blur) + "_as-trained" * self.as_trained
+
+    @property
     def stem(self) -> str:
-        form = "_no-blur" * (not self.blur) + "_as-trained" * self.as_trained
-        return f"{image_stem(self.image)}_{file_name(self.recipe)}{form}"
+        return f"{image_stem(self.image)}_{file_name(self.recipe)}{self.form}"
 
     @property
     def summary(self) -> str:
@@ -34,4 +40,14 @@ class VariantNames:
             "image": f"{name}.nii.gz",
             "labels": f"labels/{name}_labels.nii.gz",
             "ngf_map": f"ngf/{name}_ngf.nii.gz",
+            **{stage: f"stages/{name}_{stage}.nii.gz" for stage in STAGES},
         }
+
+    def write_records(self, folder: Path, summary: dict[str, Any]) -> None:
+        """The summary, and a copy for each variant alone, which outlasts later runs with other seeds."""
+        document = {"form": self.form, **summary}
+        write_document(folder / self.summary, "variants", document)
+        (folder / "recipes").mkdir(exist_ok=True)
+        for variant in summary["variants"]:
+            record = folder / "recipes" / f"{self.stem}_seed{variant['seed']}.json"
+            write_document(record, "variants", {**document, "variants": [variant]})

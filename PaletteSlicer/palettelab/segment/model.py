@@ -18,7 +18,10 @@ CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
 
 
 class ModelCard(Settings):
-    """How a model was made. `augmentation` lists every step of its recipe with all parameters."""
+    """How a model was made. `augmentation` lists every step of its recipe with all parameters.
+
+    New scans are matched to `histogram`, the quantiles of the training scans, where the recipe asks for that.
+    """
 
     key: str
     palettelab: str
@@ -32,6 +35,7 @@ class ModelCard(Settings):
     steps_done: int
     seconds: float
     device: str
+    histogram: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,11 @@ class Model:
     def save(self, folder: Path) -> None:
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
         (folder / WEIGHTS).write_bytes(save(weights))
-        write_document(folder / CARD, "model", self.card.model_dump(mode="json"))
+        write_document(
+            folder / CARD,
+            "model",
+            self.card.model_dump(mode="json", exclude=None if self.card.histogram else {"histogram"}),
+        )
 
 
 def read_card(folder: Path) -> ModelCard:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from palettelab.augment.matching import match_histogram
 from palettelab.augment.resample import cut_patch, resize
 from palettelab.data.volume import Volume
 from palettelab.segment.model import Model
@@ -21,6 +22,8 @@ BATCH_VOXELS = 200_000
 @torch.inference_mode()
 def segment(model: Model, volume: Volume) -> Volume:
     image = prepare_image(volume, model.card.plan, model.device)
+    if model.card.histogram:
+        image = match_histogram(image, model.card.histogram)
     classes = _most_likely(sliding_window(model, image), volume.in_ras().array.shape)
     labels = (0, *model.card.plan.labels)
     return volume.with_ras_array(np.array(labels, np.min_scalar_type(max(labels)))[classes.cpu().numpy()])
@@ -31,7 +34,7 @@ def sliding_window(model: Model, image: Tensor) -> Tensor:
     plan = model.card.plan
     shape = [max(length, side) for length, side in zip(image.shape, plan.patch, strict=True)]
     margins = [(padded - length) // 2 for padded, length in zip(shape, image.shape, strict=True)]
-    padded = cut_patch(image[None], [-margin for margin in margins], shape, np.eye(3), image.device)
+    padded = cut_patch(image[None], [-margin for margin in margins], shape, None, image.device)
     spans, profiles = zip(*map(_axis_windows, shape, plan.patch), strict=True)
     windows = [(slice(None), *window) for window in product(*spans)]
     weight = torch.einsum("i,j,k->ijk", *profiles).to(image.device)

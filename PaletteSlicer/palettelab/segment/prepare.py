@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palettelab.augment.foreground import normalise
+from palettelab.augment.foreground import normalise, tissue_sd
 from palettelab.augment.resample import resize
 from palettelab.data.cohort import Scan
 from palettelab.data.volume import Volume
@@ -29,6 +29,7 @@ class Case:
     image: Tensor
     classes: Tensor
     locations: list[np.ndarray]
+    hu_per_unit: float = 1.0
 
 
 def prepare_image(volume: Volume, plan: Plan, device: torch.device) -> Tensor:
@@ -60,7 +61,8 @@ def prepare_case(scan: Scan, plan: Plan) -> Case:
     class_of = np.zeros(LARGEST_LABEL + 1, np.uint8 if len(plan.labels) < 256 else np.int32)
     class_of[list(plan.labels)] = range(1, len(plan.labels) + 1)
     classes = np.ascontiguousarray(class_of[values[np.ix_(*nearest)]])
-    return Case(image[None], torch.from_numpy(classes)[None], _locations(classes))
+    unit = tissue_sd(finite(from_array(volume.in_ras().array)))
+    return Case(image[None], torch.from_numpy(classes)[None], _locations(classes), unit)
 
 
 def _locations(classes: np.ndarray) -> list[np.ndarray]:

@@ -43,8 +43,9 @@ class Sampler:
             rng = np.random.default_rng(key)
             case = self.cases[int(rng.integers(len(self.cases)))]
             corner = self._corner(case, rng, on_foreground=sample % 2 == 1)
+            context = replace(self.context, hu_per_unit=case.hu_per_unit)
             image, classes = self.pipeline.patch(
-                case.image, case.classes, corner, self.plan.patch, key, self.context, self.device
+                case.image, case.classes, corner, self.plan.patch, key, context, self.device
             )
             assert classes is not None
             images.append(image)

@@ -8,7 +8,10 @@ from pathlib import Path
 import torch
 
 import palettelab
+from palettelab.augment.matching import mean_quantiles
 from palettelab.augment.recipes import Recipe, dump_step, find_recipe
+from palettelab.augment.transforms.call import Call
+from palettelab.augment.transforms.random_nets import Srcsm
 from palettelab.data.check import Inspection, check_cohort
 from palettelab.files import UserError
 from palettelab.files.atomic import is_vacant, staged_files
@@ -40,10 +43,14 @@ class Training:
 
     @property
     def key(self) -> str:
+        steps = self.recipe.as_trained()
         return run_key(
             scans=[scan.content_digest for scan in self.scans],
             plan=self.plan.model_dump(mode="json"),
-            augmentation=[dump_step(step) for step in self.recipe.as_trained()],
+            augmentation=[
+                *map(dump_step, steps),
+                *(step.code_digest for step in steps if isinstance(step, Call)),
+            ],
             draws=(self.seed, self.fold),
             minutes=self.minutes,
         )
@@ -79,6 +86,7 @@ class Training:
             network, plan, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), device
         )
         history = trainer.fit(self.minutes, lambda done: progress(task, done))
+        matches = any(isinstance(step, Srcsm) and step.p for step in pipeline.steps)
         card = ModelCard(
             key=self.key,
             palettelab=palettelab.__version__,
@@ -94,6 +102,7 @@ class Training:
             steps_done=int(history[-1]["step"]),
             seconds=history[-1]["seconds"],
             device=describe_device(device),
+            histogram=mean_quantiles(case.image for case in cases) if matches else (),
         )
         return Model(card, network.eval(), device), history
 
@@ -103,7 +112,7 @@ def train(
     output: Path,
     *,
     contrast: str | None = None,
-    recipe: str = "palette",
+    recipe: str = "auglab+palette",
     budget: str | None = None,
     steps: int | None = None,
     minutes: float | None = None,

@@ -11,9 +11,12 @@ from palettelab.tensors.primitives import slabs
 REACH = 3.7  # in standard deviations: further taps weigh under a thousandth of the centre
 
 
-def blur_(volume: Tensor, sigmas: Sequence[float]) -> Tensor:
-    """Blur in place, with one sigma in voxels per axis, reflecting at the borders."""
-    kernels = [_half_kernel(sigma, length) for sigma, length in zip(sigmas, volume.shape, strict=True)]
+def blur_(volume: Tensor, sigmas: Sequence[float], radius: float = math.inf) -> Tensor:
+    """Blur in place, with one sigma in voxels per axis, reflecting at the borders, out to `radius`."""
+    kernels = [
+        _half_kernel(sigma, min(radius, length - 1))
+        for sigma, length in zip(sigmas, volume.shape, strict=True)
+    ]
     if all(len(kernel) == 1 for kernel in kernels):
         return volume
     # The kernels' centres are 1, which saves a pass per axis; the last write makes up for that.
@@ -31,8 +34,8 @@ def blur_(volume: Tensor, sigmas: Sequence[float]) -> Tensor:
     return volume
 
 
-def _half_kernel(sigma: float, length: int) -> list[float]:
-    radius = min(int(REACH * sigma), length - 1)
+def _half_kernel(sigma: float, farthest: float) -> list[float]:
+    radius = int(min(REACH * sigma, farthest))
     return [1.0, *(math.exp(-0.5 * (shift / sigma) ** 2) for shift in range(1, radius + 1))]
 
 

@@ -58,33 +58,15 @@ def new_volume(shape: Sequence[int], like: Tensor, zeros: bool = False) -> Tenso
     return like.new_zeros(shape) if zeros else like.new_empty(shape)
 
 
-def find_labels(labels: Tensor, wanted: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Positions and labels of a flat array's voxels whose label is wanted; on a GPU, of all its voxels."""
-    if not labels.is_cpu:
-        return torch.arange(len(labels), device=labels.device), labels.int()
-    ids, starts, lengths = _runs(labels.numpy())
-    keep = np.flatnonzero(wanted[ids := ids.astype(np.int32)])
-    ids, starts, lengths = ids[keep], starts[keep], lengths[keep]
-    positions = np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    positions += np.arange(len(positions))
-    return torch.from_numpy(positions), torch.from_numpy(np.repeat(ids, lengths))
+def copy_of(image: Tensor) -> Tensor:
+    return new_volume(image.shape, image).copy_(image)
 
 
-def merge_runs(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ids, counts and sums of values. On the CPU, neighbours with the same id become one entry."""
-    if not ids.is_cpu or not len(ids):
-        return ids, torch.ones_like(ids, dtype=torch.int64), values
-    merged, starts, lengths = _runs(ids.numpy())
-    sums = np.add.reduceat(values.numpy(), starts)
-    return torch.from_numpy(merged), torch.from_numpy(lengths), torch.from_numpy(sums)
-
-
-def _runs(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The value, start and length of each run of equal values."""
-    changes = np.ones(len(flat) + 1, bool)
-    np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
-    bounds = np.flatnonzero(changes)
-    return flat[bounds[:-1]], bounds[:-1], np.diff(bounds)
+def stack(images: Sequence[Tensor]) -> Tensor:
+    """`torch.stack` for float images, without the copy if there is just one."""
+    if len(images) == 1:
+        return images[0][None]
+    return torch.stack(list(images), out=new_volume((len(images), *images[0].shape), images[0]))
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
@@ -99,7 +81,13 @@ def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
     return values.new_zeros(size).scatter_add_(0, index.long(), values)
 
 
+def count_by(index: Tensor, size: int) -> Tensor:
+    """How often each of `size` indices occurs."""
+    flat = index.reshape(-1)
+    return flat.bincount(minlength=size) if flat.is_cpu else sum_by(flat, torch.ones_like(flat), size)
+
+
 def gaussian_noise(like: Tensor, seed: int) -> Tensor:
     """Standard normal noise that a seed replays on the same kind of device."""
     generator = torch.Generator("cuda" if like.is_cuda else "cpu").manual_seed(seed)
-    return torch.empty_like(like).normal_(generator=generator)
+    return new_volume(like.shape, like).normal_(generator=generator)

@@ -9,7 +9,6 @@ from palettelab.data.grids import require_same_grid
 from palettelab.data.volume import read, read_labels, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import write_document
 from palettelab.files.progress import Progress, silent
 from palettelab.files.variant_names import VariantNames
 from palettelab.ngf.measure import Texture
@@ -32,6 +31,7 @@ def augment_file(
     as_trained: bool = False,
     maps: bool = False,
     sheet: bool = False,
+    stages: bool = False,
     device: str = "auto",
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -40,13 +40,18 @@ def augment_file(
     volume, mask = read(image), read_labels(labels) if labels else None
     source = Source(volume, mask, choose_device(device))
     names = VariantNames(image, pipeline.name, blur, as_trained)
-    summary: dict[str, Any] = {"source": image.name, **source.describe(pipeline), "variants": []}
+    summary: dict[str, Any] = {
+        "source": image.name,
+        "source_labels": labels and labels.name,
+        **source.describe(pipeline),
+        "variants": [],
+    }
     contact_sheet = Sheet(source)
     # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
     with staged_files(output, filter(None, [image, labels])) as stage, ThreadPoolExecutor(WRITERS) as pool:
         writes: list[Future[None]] = []
         for done, variant in enumerate(
-            source.variants(pipeline, range(seed, seed + count), maps or sheet), 1
+            source.variants(pipeline, range(seed, seed + count), maps or sheet, stages), 1
         ):
             files = {}
             for kind, made in variant.volumes().items():
@@ -61,8 +66,8 @@ def augment_file(
             progress("Making variants", done / count)
         if sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
-        write_document(stage / names.summary, "variants", summary)
-    # Maps and labels that an earlier run left for these seeds belong to variants that are now replaced.
+        names.write_records(stage, summary)
+    # What an earlier run left for these seeds, such as maps, belongs to variants that are now replaced.
     for entry in summary["variants"]:
         for kind, name in names.volumes(entry["seed"]).items():
             if kind not in entry and not (labels and (output / name).resolve() == labels.resolve()):

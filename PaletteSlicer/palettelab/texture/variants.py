@@ -1,20 +1,24 @@
 """Seeded variants of one scan with their NGF: the one route for the command line, the demo and Slicer."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import torch
 
-from palettelab.augment.foreground import normalise
+from palettelab.augment.foreground import normalise, tissue_sd
 from palettelab.augment.pipeline import Pipeline
-from palettelab.augment.recipes import dump_step
+from palettelab.augment.recipes import dump_step, find_recipe
 from palettelab.data.grids import labels_onto
 from palettelab.data.label_names import left_right_pairs
 from palettelab.data.volume import Volume
-from palettelab.metrics.labelmaps import label_values
+from palettelab.files import UserError
+from palettelab.metrics.labelmaps import as_labels, label_values
 from palettelab.ngf.measure import Texture
+from palettelab.tensors.device import choose_device
 from palettelab.tensors.primitives import finite, from_array
 
 LABELS_MAY_LOSE = 0.01
@@ -29,9 +33,10 @@ class Variant:
     labels: Volume | None
     ngf: float | None
     ngf_map: Volume | None
+    stages: dict[str, Volume] = field(default_factory=dict)
 
     def volumes(self) -> dict[str, Volume]:
-        made = {"image": self.image, "labels": self.labels, "ngf_map": self.ngf_map}
+        made = {"image": self.image, "labels": self.labels, "ngf_map": self.ngf_map, **self.stages}
         return {kind: volume for kind, volume in made.items() if volume}
 
 
@@ -50,19 +55,28 @@ class Source:
             self._labels = torch.from_numpy(ordered).to(device)[None, None]
         self.texture = Texture(self._image)
 
-    def variants(self, pipeline: Pipeline, seeds: Iterable[int], with_maps: bool) -> Iterator[Variant]:
-        start = self._image if pipeline.normalises else normalise(self._image[0, 0])[None, None]
+    @cached_property
+    def _normalised(self) -> torch.Tensor:
+        return normalise(self._image[0, 0])[None, None]
+
+    def variants(
+        self, pipeline: Pipeline, seeds: Iterable[int], with_maps: bool, with_stages: bool = False
+    ) -> Iterator[Variant]:
+        if with_stages and not pipeline.has_stages:
+            raise UserError(f"The recipe '{pipeline.name}' has no stages. Only PALETTE and its fills do.")
+        start = self._image if pipeline.normalises else self._normalised
         # Labels here have no names, so they are mirrored as the trainer mirrors unnamed labels.
         pairs: Any = ()
         if pipeline.moves_voxels and self.labels is not None:
             pairs = left_right_pairs(label_values(self.labels), {})
+        scan = {"spacing": self.ras.spacing, "pairs": pairs, "hu_per_unit": tissue_sd(self._image[0, 0])}
         for seed in seeds:
-            image, labels = pipeline(start, self._labels, seed=seed, spacing=self.ras.spacing, pairs=pairs)
+            stages: dict[str, torch.Tensor] = {}
+            on_stage = stages.__setitem__ if with_stages else None
+            image, labels = pipeline(start, self._labels, seed=seed, on_stage=on_stage, **scan)
             texture = self.texture
             if pipeline.moves_voxels:
-                texture = Texture(
-                    pipeline.movements()(self._image, seed=seed, spacing=self.ras.spacing, pairs=pairs)[0]
-                )
+                texture = Texture(pipeline.movements()(self._image, seed=seed, **scan)[0])
             similarity = texture.compare(image, with_maps)
             yield Variant(
                 seed,
@@ -70,6 +84,7 @@ class Source:
                 self._on_own_grid(labels) if labels is not None and pipeline.moves_voxels else None,
                 similarity.mean,
                 None if similarity.map is None else self._on_own_grid(similarity.map),
+                {name: self._on_own_grid(stage[None, None]) for name, stage in stages.items()},
             )
 
     def describe(self, pipeline: Pipeline) -> dict[str, Any]:
@@ -79,3 +94,24 @@ class Source:
 
     def _on_own_grid(self, tensor: torch.Tensor) -> Volume:
         return self.volume.with_ras_array(tensor[0, 0].cpu().numpy())
+
+
+def variant(
+    volume: Volume,
+    labels: Volume | None = None,
+    *,
+    recipe: str | PathLike[str] = "palette",
+    seed: int = 0,
+    blur: bool = True,
+    training: bool = False,
+    stages: bool = False,
+    device: str = "auto",
+) -> Variant:
+    """The very variant that `palettelab augment` and Slicer make of a scan, with its NGF."""
+    if not isinstance(volume, Volume) or not isinstance(labels, Volume | None):
+        raise UserError(
+            "A variant is made of volumes, as `pl.read` gives them. For tensors, use `pl.recipe`."
+        )
+    pipeline = find_recipe(recipe).pipeline(training=training, blur=blur)
+    mask = labels and replace(labels, array=as_labels(labels.array, labels.name))
+    return next(Source(volume, mask, choose_device(device)).variants(pipeline, [seed], True, stages))

@@ -1,4 +1,7 @@
-"""Brightness, contrast and gamma: one curve for the whole image."""
+"""Steps that pass the whole image through one curve."""
+
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import torch
@@ -6,21 +9,29 @@ from pydantic import Field
 from torch import Tensor
 
 from palettelab.augment.transform import Context, FactorRange, Intensity
+from palettelab.tensors.curves import power_, restore_, unit_range
+from palettelab.tensors.primitives import new_volume
 
-TINY = 1e-8
+_CURVES: dict[str, Callable[[Tensor], Tensor]] = {
+    "log": Tensor.log1p_,
+    "sqrt": lambda unit: unit.clamp_(min=1e-30).sqrt_(),  # exact zeros take a slow path
+    "sin": Tensor.sin_,
+    "exp": Tensor.exp_,
+    "logistic": Tensor.sigmoid_,
+}
 
 
 class Brightness(Intensity):
     """Multiplies by a factor."""
 
     name = "brightness"
-    factor: FactorRange = (0.75, 1.25)
+    factor: FactorRange = Field((0.75, 1.25), description="Drawn uniformly.")
 
     def draw(self, rng: np.random.Generator, ndim: int) -> float:
         return rng.uniform(*self.factor)
 
     def apply(self, image: Tensor, labels: Tensor | None, drawn: float, context: Context) -> Tensor:
-        return image * drawn
+        return torch.mul(image, drawn, out=new_volume(image.shape, image))
 
 
 class Contrast(Brightness):
@@ -29,23 +40,45 @@ class Contrast(Brightness):
     name = "contrast"
 
     def apply(self, image: Tensor, labels: Tensor | None, drawn: float, context: Context) -> Tensor:
-        return torch.add(image.mean() * (1 - drawn), image, alpha=drawn)
+        return torch.add(image.mean() * (1 - drawn), image, alpha=drawn, out=new_volume(image.shape, image))
 
 
 class Gamma(Intensity):
     """Raises the min-max image to a power, then restores its mean and standard deviation."""
 
     name = "gamma"
-    exponent: FactorRange = (0.7, 1.5)
+    exponent: FactorRange = Field((0.7, 1.5), description="Drawn uniformly.")
     inverted: bool = Field(False, description="Work on the negative image, and negate the result.")
 
     def draw(self, rng: np.random.Generator, ndim: int) -> float:
         return rng.uniform(*self.exponent)
 
     def apply(self, image: Tensor, labels: Tensor | None, drawn: float, context: Context) -> Tensor:
-        low, high = image.aminmax()
-        curved = (
-            (high - image if self.inverted else image - low).div_((high - low).clamp(min=TINY)).pow_(drawn)
-        )
-        gain = image.std(correction=0) / curved.std(correction=0).clamp(min=TINY)
-        return curved.sub_(curved.mean()).mul_(-gain if self.inverted else gain).add_(image.mean())
+        return restore_(power_(unit_range(image, inverted=self.inverted), drawn), image, self.inverted)
+
+
+class Invert(Intensity):
+    """Swaps dark and bright, keeping the mean and standard deviation."""
+
+    name = "invert"
+
+    def draw(self, rng: np.random.Generator, ndim: int) -> None:
+        return None
+
+    def apply(self, image: Tensor, labels: Tensor | None, drawn: None, context: Context) -> Tensor:
+        return torch.sub(2 * image.mean(), image, out=new_volume(image.shape, image))
+
+
+class Function(Intensity):
+    """Applies a fixed function to the min-max image u, then restores its mean and standard deviation."""
+
+    name = "function"
+    curve: Literal["log", "sqrt", "sin", "exp", "logistic"] = Field(
+        "sqrt", description="`log` for log(1 + u), `sqrt`, `sin`, `exp` or `logistic`."
+    )
+
+    def draw(self, rng: np.random.Generator, ndim: int) -> None:
+        return None
+
+    def apply(self, image: Tensor, labels: Tensor | None, drawn: None, context: Context) -> Tensor:
+        return restore_(_CURVES[self.curve](unit_range(image)), image)

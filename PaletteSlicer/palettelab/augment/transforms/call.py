@@ -1,0 +1,193 @@
+"""A step that names its code by import path: the user's own, TorchIO's or MONAI's."""
+
+import hashlib
+import inspect
+import json
+import pkgutil
+import random
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from torch import Tensor
+
+from palettelab.augment.transform import Context, Transform
+from palettelab.files import UserError
+
+_MONAI_MOVERS = tuple(f"monai.transforms.{group}" for group in ("spatial", "croppad"))
+
+
+class Call(Transform):
+    """Runs a function or a transform class, named by its import path, on each sample."""
+
+    name = "call"
+    path: str = Field(pattern=r"^\w+([.:]\w+)+$", description="Such as `torchio.RandomGhosting`.")
+    arguments: dict[str, Any] = Field(
+        {}, description="Keywords for the class, or for each call of the function."
+    )
+    moves: bool = Field(
+        False, description="Whether code of your own moves voxels, and so returns labels too."
+    )
+    _folder: Path | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        return _typed(given or {})
+
+    @model_validator(mode="after")
+    def _beside_the_file(self, info: ValidationInfo) -> "Call":
+        if folder := (info.context or {}).get("folder"):
+            self._folder = folder.resolve()
+        return self
+
+    def resolve(self) -> Any:
+        """Import the code, whose module may lie beside the recipe's file. Reading a recipe never does."""
+        if self._folder and str(self._folder) not in sys.path:
+            sys.path.append(str(self._folder))
+        with self._blamed("cannot be imported"):
+            target = pkgutil.resolve_name(self.path)
+        if not callable(target):
+            raise UserError(f"The step '{self.path}' is not a function or a transform class.")
+        return target
+
+    @property
+    def moves_voxels(self) -> bool:
+        if self._derives_from("torchio."):
+            return not self._derives_from("torchio.transforms.intensity_transform")
+        return self.moves or self._derives_from(_MONAI_MOVERS) or self._derives_from("monai.", "Deform")
+
+    @property
+    def code_digest(self) -> str:
+        """Changes with the file that defines the code, so that an edit is not taken for a finished run."""
+        with suppress(TypeError, OSError):
+            return hashlib.sha256(Path(inspect.getfile(self.resolve())).read_bytes()).hexdigest()
+        return ""
+
+    def apply(
+        self, image: Tensor, labels: Tensor | None, seed: int, context: Context
+    ) -> tuple[Tensor, Tensor | None]:
+        """One sample [C, *space] and its labels [1, *space]. The code gets copies, on the CPU."""
+        mask = torch.zeros_like(image[:1], dtype=torch.uint8) if labels is None else labels
+        with _seeded(seed % 2**32), self._blamed("failed"):
+            made, moved = self._run(image.cpu().clone(), mask.cpu().clone(), seed % 2**32, context)
+            made, moved = (torch.as_tensor(part).detach().as_subclass(Tensor) for part in (made, moved))
+        if made.shape != image.shape or moved.shape != mask.shape:
+            raise UserError(
+                f"The step '{self.path}' changed the shape {list(image.shape)} to {list(made.shape)}."
+            )
+        if not made.isfinite().all():
+            raise UserError(f"The step '{self.path}' gave NaN or infinite voxels.")
+        if labels is not None and self.moves_voxels:
+            labels = moved.to(labels).contiguous()
+        return made.to(image).contiguous(), labels
+
+    def _run(self, image: Tensor, labels: Tensor, seed: int, context: Context) -> tuple[Any, Any]:
+        is_class = inspect.isclass(target := self.resolve())
+        arguments = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in self.arguments.items()
+        }
+        affine = np.diag([*context.spacing, 1, 1][:4])
+        if self._derives_from("torchio."):
+            return _run_torchio(target(**arguments) if is_class else target, image, labels, affine)
+        if self._derives_from("monai.transforms", "MapTransform"):
+            return _run_monai(target, arguments, image, labels, seed, self.moves_voxels)
+        if self.moves_voxels and not self.moves:
+            raise UserError(f"it would leave the labels behind. Use its dictionary form, {self.path}d")
+        work = target(**arguments) if is_class else partial(target, **arguments)
+        if hasattr(work, "set_random_state"):
+            work.set_random_state(seed)
+        result = work(image, labels=labels) if _takes(work, "labels") else work(image)
+        if isinstance(result, tuple) != self.moves:
+            raise UserError(
+                "it must return (image, labels) with `moves: true`, and otherwise the image alone"
+            )
+        return result if self.moves else (result, labels)
+
+    def _derives_from(self, modules: str | tuple[str, ...], word: str = "") -> bool:
+        kind = target if inspect.isclass(target := self.resolve()) else type(target)
+        return any(base.__module__.startswith(modules) and word in base.__name__ for base in kind.__mro__)
+
+    @contextmanager
+    def _blamed(self, fault: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            raise UserError(f"The step '{self.path}' {fault}: {cause.rstrip('.')}.") from error
+
+
+def _run_torchio(transform: Any, image: Tensor, labels: Tensor, affine: np.ndarray) -> tuple[Tensor, Tensor]:
+    import torchio
+
+    volumes = [part if part.ndim == 4 else part[..., None] for part in (image, labels)]
+    made = transform(
+        torchio.Subject(
+            image=torchio.ScalarImage(tensor=volumes[0], affine=affine),
+            labels=torchio.LabelMap(tensor=volumes[1], affine=affine),
+        )
+    )
+    new_image, new_labels = (
+        made[key].data if image.ndim == 4 else made[key].data[..., 0] for key in ("image", "labels")
+    )
+    return new_image, new_labels
+
+
+def _run_monai(
+    kind: Any, arguments: dict[str, Any], image: Tensor, labels: Tensor, seed: int, moves: bool
+) -> tuple[Tensor, Tensor]:
+    arguments = {**arguments, "keys": ("image", "labels") if moves else "image"}
+    if moves and _takes(kind, "mode"):  # interpolating labels would invent new ones
+        default = inspect.signature(kind).parameters["mode"].default
+        if default in ("bilinear", "area", "nearest"):
+            arguments["mode"] = (arguments.get("mode", default), "nearest")
+    transform = kind(**arguments)
+    if hasattr(transform, "set_random_state"):
+        transform.set_random_state(seed)
+    made = transform({"image": image, "labels": labels})
+    return made["image"], made["labels"]
+
+
+def _takes(work: Any, parameter: str) -> bool:
+    with suppress(ValueError):  # compiled functions have no signature
+        return parameter in inspect.signature(getattr(work, "forward", work)).parameters
+    return False
+
+
+def _typed(given: Any) -> Any:
+    """Recipe files are read as text, and here no model says which values are numbers or truths."""
+    if isinstance(given, dict):
+        return {key: _typed(value) for key, value in given.items()}
+    if isinstance(given, list | tuple):
+        return [_typed(value) for value in given]
+    if isinstance(given, str):
+        with suppress(ValueError):
+            return float(given) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)", given) else json.loads(given.lower())
+    return given
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators that other code draws from, and puts them back afterwards."""
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])

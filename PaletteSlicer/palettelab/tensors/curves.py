@@ -1,0 +1,51 @@
+"""Pointwise work: ranges, powers, moments and tabulated curves."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from palettelab.tensors.primitives import look_up, new_volume, slabs
+
+TINY = 1e-8
+
+
+def unit_range(image: Tensor, top: float = 1.0, inverted: bool = False) -> Tensor:
+    """A new image that runs from 0 to `top`, or from `top` to 0. A constant one becomes 0."""
+    low, high = image.aminmax()
+    unit = torch.sub(image, high if inverted else low, out=new_volume(image.shape, image))
+    return unit.mul_((-top if inverted else top) / (high - low).clamp(min=TINY))
+
+
+def power_(unit: Tensor, exponent: float) -> Tensor:
+    """Raise values in [0, 1] to a power. This is thrice as fast as `pow`, as long as none is exactly 0."""
+    return unit.clamp_(min=1e-37).log_().mul_(exponent / math.log(2)).exp2_()
+
+
+def restore_(changed: Tensor, image: Tensor, negated: bool = False) -> Tensor:
+    """Give `changed`, or its negative, the mean and standard deviation of `image`."""
+    gain = image.std(correction=0) / changed.std(correction=0).clamp(min=TINY)
+    return changed.sub_(changed.mean()).mul_(-gain if negated else gain).add_(image.mean())
+
+
+def segments(knots: Tensor) -> Tensor:
+    """Curves through `knots` [..., n] at 0, 1, 2..., as the flat table that `follow` reads.
+
+    It holds `start + slope * 1j`, so that one look-up fetches both.
+    """
+    return torch.complex(knots, knots.diff(append=knots[..., -1:])).view(-1)
+
+
+def follow(table: Tensor, positions: Tensor, out: Tensor, first: Tensor | None = None) -> Tensor:
+    """A curve's values at `positions`. In a table of several, `first` is where each voxel's starts."""
+    index = positions.long()
+    pieces = look_up(table, index if first is None else index.add_(first))
+    return torch.addcmul(pieces.real, pieces.imag, positions.frac(), out=out)
+
+
+def follow_(positions: Tensor, knots: Tensor) -> Tensor:
+    """Replace a volume of positions along one curve by the curve's values."""
+    table = segments(knots)
+    for part in slabs(positions):
+        follow(table, positions[part], positions[part])
+    return positions

@@ -1,0 +1,40 @@
+"""The scan that is timed, whole and as two patches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from palettelab.augment.resample import resize
+from palettelab.demo.simulate import simulate_subject, template_tissues
+
+HEAD = (182, 218, 182)
+PATCH = 128
+
+
+@dataclass(frozen=True)
+class Batch:
+    title: str
+    images: Tensor
+    labels: Tensor
+
+
+def simulated_head() -> tuple[np.ndarray, np.ndarray]:
+    """The demo's brain and three labels, enlarged to fill a 1 mm grid as a head with its scalp does."""
+    rng = np.random.default_rng(0)
+    images, labels = simulate_subject(template_tissues(2), rng)
+    [box] = ndimage.find_objects(np.sign(images["T1w"].array))
+    image = resize(torch.tensor(images["T1w"].array[box], dtype=torch.float32), HEAD).numpy()
+    image += 8 * rng.standard_normal(HEAD, np.float32) * (image > 0)
+    return image, ndimage.zoom(labels.array[box], np.divide(HEAD, labels.array[box].shape), order=0)
+
+
+def batches(image: Tensor, labels: Tensor) -> tuple[Batch, Batch]:
+    corners = [[max(0, int((length - PATCH) * place)) for length in image.shape] for place in (0.3, 0.7)]
+    boxes = [tuple(slice(start, start + PATCH) for start in corner) for corner in corners]
+    patches = [torch.stack([volume[box] for box in boxes])[:, None] for volume in (image, labels)]
+    return Batch("whole volume", image[None, None], labels[None, None]), Batch(
+        f"two {PATCH}³ patches", *patches
+    )
