@@ -28,7 +28,7 @@ def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> by
     tallness = np.clip(max(tile.aspect * len(tile.pixels) / tile.pixels.shape[1] for tile in tiles), 0.5, 1.4)
     across, up = inches - _GAP, (inches - _GAP) * tallness
     right, foot = inches * max(map(len, rows)) + _GAP, _GAP + 0.3 * has_masks
-    width, height = right + 0.8 * has_maps, (up + _TITLE) * len(rows) + foot
+    width, height = max(right + 0.8 * has_maps, 4 * has_masks), (up + _TITLE) * len(rows) + foot
     with _figure(width, height, layout="none") as figure:
 
         def place(x: float, y: float, wide: float, tall: float) -> Axes:

@@ -93,6 +93,12 @@ class Findings:
 
     def cautions(self) -> Iterator[str]:
         yield from self._about_power()
+        deltas = self._sharp[self._sharp["contrast"] != POOLED].groupby("recipe", sort=False)["delta"]
+        if mixed := [recipe for recipe, delta in deltas if delta.min() < 0 < delta.max()]:
+            yield (
+                f"The pooled figure hides opposite signs for {', '.join(mixed)}: without blur, higher than "
+                f"{self.recipes[0]} in some contrasts and lower in others."
+            )
         if empty := len(rows := self.variants[self.variants["ngf"].isna()]):
             yield (
                 f"NGF is left empty for {count(empty, 'variant')} of {count(rows['scan'].nunique(), 'scan')} "
@@ -135,8 +141,13 @@ class Findings:
             **{name: table.replace({np.nan: None}).to_dict("records") for name, table in tables.items()},
         }
 
+    @property
+    def _sharp(self) -> pd.DataFrame:
+        """The tests without blur."""
+        return self.tests[~self.tests["blur"].astype(bool)]
+
     def _about_power(self) -> Iterator[str]:
-        sharp = self.tests[~self.tests["blur"].astype(bool)]
+        sharp = self._sharp
         pooled = sharp["contrast"] == POOLED
         for where, family in (("", sharp[pooled]), (" for a single contrast", sharp[~pooled])):
             if len(family) and (n := int(family["n"].max())) < (needed := subjects_needed(len(family))):

@@ -46,7 +46,7 @@ def real_tables(means: pd.DataFrame) -> list[Table]:
     pairs = sorted(found, key=lambda pair: [name.casefold() for name in pair])
     cells = {
         (row.label, row.contrast, row.other_contrast): Cell(
-            _spread(row.mean, row.sd, 2), f"{count(row.n, 'subject')}\n{row.voxels:,.0f} voxels"
+            _spread(row.mean, row.sd, 2), f"{count(row.n, 'subject')}\n{row.voxels:,.0f}\xa0voxels"
         )
         for row in means.itertuples()
     }
