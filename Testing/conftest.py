@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from palettelab.cli import main
+from palettelab.tensors import primitives
 from phantoms import bids_cohort
 
 
@@ -21,6 +22,12 @@ def public_data():
 def cohort(tmp_path_factory):
     """Four subjects in two contrasts, with the sparse label 2035. Tests must not change it."""
     return bids_cohort(tmp_path_factory.mktemp("cohort"), label=2035)
+
+
+@pytest.fixture
+def thin_slabs(monkeypatch):
+    """Small images then take the route of large ones."""
+    monkeypatch.setattr(primitives, "SLAB_VOXELS", 500)
 
 
 @pytest.fixture

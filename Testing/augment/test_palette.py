@@ -3,26 +3,21 @@ import pytest
 import torch
 from scipy import ndimage
 from scipy.cluster.vq import kmeans2
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 
 import palettelab as pl
 from palettelab.augment.foreground import normalise
+from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.regions import MOST_CELLS, Regions, cluster_edges, cluster_of
 from palettelab.augment.transform import Context
-from palettelab.augment.transforms.palette import Palette
+from palettelab.augment.transforms.palette import FlatFill, NoiseFill, Palette
 from palettelab.ngf.measure import Texture
-from palettelab.tensors import primitives
 from palettelab.tensors.blur import REACH, blur_
 from phantoms import phantom
 
 
 def batch(array):
     return torch.from_numpy(array)[None, None]
-
-
-@pytest.fixture
-def thin_slabs(monkeypatch):
-    monkeypatch.setattr(primitives, "SLAB_VOXELS", 500)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -85,7 +80,7 @@ def test_the_result_equals_the_formulas_written_plainly(seed, thin_slabs):
             centred = x[inside] - x[inside].clip(0, 1).mean()
             y[inside] = np.clip(drawn.levels[region] + drawn.gains[region] * centred, 0, 1)
     y = blur(y, drawn.sigmas[0])
-    level, gain, _ = palette._draw_maps(np.random.default_rng(drawn.label_seed), 2)[:, 1]
+    level, gain, _ = palette.draw_maps(np.random.default_rng(drawn.label_seed), 2)[:, 1]
     y[labels > 0] = np.clip(level + gain * (y[labels > 0] - y[labels > 0].mean()), 0, 1)
     y = blur(y, drawn.sigmas[1])
     np.testing.assert_allclose(result, tissue * (y - y[tissue].mean()) / y[tissue].std(), atol=2e-3)
@@ -169,3 +164,49 @@ def test_mean_ngf_on_a_real_flair_is_near_the_published_figure(public_data):
     image, labels = (batch(np.ascontiguousarray(volume.array, np.float32)) for volume in (image, labels))
     palette = pl.recipe("palette", blur=False)
     assert 0.7 < np.mean([pl.ngf(image, palette(image, labels, seed=seed)[0]) for seed in range(12)]) < 0.88
+
+
+def stages_of(step, image, labels, seed):
+    stages = {}
+    stages["result"] = Pipeline("", (step,))(
+        batch(image), batch(labels), seed=seed, on_stage=stages.__setitem__
+    )[0][0, 0]
+    return {name: stage.numpy() for name, stage in stages.items()}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_stages_lead_to_the_result_and_the_fills_share_their_regions(seed, thin_slabs):
+    image, labels = phantom(shape=(40, 44, 36))
+    settings = {"blur_sigmas": (0,), "label_p": 1}
+    real, flat, noise = (
+        stages_of(fill(**settings), image, labels, seed) for fill in (Palette, FlatFill, NoiseFill)
+    )
+    tissue, cells = image > 0, real["cells"]
+    assert np.array_equal(cells, flat["cells"]) and np.array_equal(cells, noise["cells"])
+    assert np.array_equal(real["clusters"], np.where(tissue, (cells - 1) // MOST_CELLS + 1, 0))
+    assert (np.diff(real["clusters"][tissue][image[tissue].argsort()].astype(int)) >= 0).all()
+    for stages in (real, flat, noise):
+        assert np.array_equal(stages["fill"][labels == 0], stages["label_remap"][labels == 0])
+        last = stages["label_remap"][tissue]
+        np.testing.assert_allclose(stages["result"][tissue], (last - last.mean()) / last.std(), atol=1e-3)
+    for cell in np.flatnonzero(np.bincount(cells[tissue]) > 400):
+        [level], noisy = np.unique(flat["fill"][cells == cell]), noise["fill"][cells == cell]
+        assert np.median(noisy) == pytest.approx(level, abs=0.05) and 0.02 < noisy.std() < 0.27
+        assert abs(np.corrcoef(noisy, image[cells == cell])[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("shape", [(40, 44, 36), (90, 80)])
+def test_the_corrected_noise_fill_cuts_each_label_into_convex_cells_and_the_published_one_does_not(
+    shape, thin_slabs
+):
+    image, labels = phantom(shape=shape, label=2035)
+    settings = {"blur_sigmas": (0,), "label_p": 1, "split_p": 1, "cells": (4, 4), "sd": (0, 0)}
+    whole, cut = (
+        stages_of(NoiseFill(**settings, split_labels=split), image, labels, 1)["label_remap"][labels > 0]
+        for split in (False, True)
+    )
+    assert (len(np.unique(whole)), len(np.unique(cut))) == (1, 4)
+    voxels = np.argwhere(labels)
+    for level in np.unique(cut):
+        hull = ConvexHull(voxels[cut == level]).equations
+        assert ((voxels[cut != level] @ hull[:, :-1].T + hull[:, -1]).max(1) > -1e-6).all()

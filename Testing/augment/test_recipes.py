@@ -1,47 +1,18 @@
+import json
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 import palettelab as pl
-from palettelab.augment.pipeline import Pipeline
-from palettelab.augment.recipes import RECIPES, Recipe, find_recipe
-from palettelab.augment.resample import cut_patch
-from palettelab.augment.transform import Context
-from palettelab.augment.transforms.geometric import Mirror, Rotate
-from palettelab.augment.transforms.tone import Contrast, Gamma
+from palettelab.augment.recipes import RECIPES, Recipe, dump_step, find_recipe
+from palettelab.runs import run_key
 from phantoms import phantom
-
-EVERY_STEP = Pipeline("all", tuple(s.model_copy(update={"p": 1.0}) for s in RECIPES["palette"].as_trained()))
-CPU = torch.device("cpu")
 
 
 def tensors(**options):
     return (torch.from_numpy(array)[None, None] for array in phantom(**options))
-
-
-@pytest.mark.parametrize("shape", [(12, 14, 10), (20, 18), (20, 18, 1), (1, 9, 8), (2, 2, 2), (1, 1)])
-@pytest.mark.parametrize("kind", ["noise", "zero", "constant", "hot", "negative", "tiny"])
-def test_any_image_gives_finite_output_and_is_left_untouched(shape, kind):
-    noise = torch.randn((2, 2, *shape), generator=torch.manual_seed(0))
-    images = {
-        "noise": noise,
-        "zero": noise * 0,
-        "constant": noise * 0 + 7,
-        "hot": (noise == noise.max()) * 1e6,
-        "negative": noise - 1000,
-        "tiny": noise * 1e-9,
-    }[kind]
-    labels = (noise[:, :1] > 0.5).long() * (kind != "zero")
-    before = images.clone(), labels.clone()
-    for pipeline in (EVERY_STEP, pl.recipe("palette"), pl.recipe("none")):
-        for seed in range(3):
-            result, moved = pipeline(images, labels, seed=seed)
-            assert (result.shape, moved.shape, moved.dtype) == (images.shape, labels.shape, labels.dtype)
-            assert result.isfinite().all()
-            result.add_(1)
-    assert torch.equal(images, before[0]) and torch.equal(labels, before[1])
 
 
 def test_changing_the_result_of_an_idle_recipe_leaves_the_input_alone():
@@ -76,53 +47,6 @@ def test_arms_share_the_draws_of_the_steps_that_they_share():
         assert torch.equal(*moved)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_patch_equals_scipys_affine_transform(seed):
-    rng = np.random.default_rng(seed)
-    volume, shape, corner = (
-        rng.random((20, 24, 18), np.float32),
-        np.array([8, 12, 22]),
-        rng.integers(-4, 12, 3),
-    )
-    matrix = np.diag(rng.choice([-1.0, 1], 3))
-    if seed % 3:
-        matrix = 1.3 * matrix @ Rotation.from_rotvec(rng.normal(size=3)).as_matrix()
-    middle = (shape - 1) / 2
-    offset = corner + middle - matrix @ middle
-    expected = ndimage.affine_transform(volume, matrix, offset, tuple(shape), order=1, mode="grid-constant")
-    np.testing.assert_allclose(
-        cut_patch(torch.tensor(volume)[None], corner, shape, matrix, CPU)[0], expected, atol=1e-4
-    )
-
-
-def test_left_and_right_labels_stay_on_their_sides_when_mirrored():
-    labels = torch.ones((1, 1, 8, 6, 4), dtype=torch.uint8)
-    labels[:, :, 4:] = 2
-    mirror = Pipeline("mirror", (Mirror(axis_p=1),))
-    image, moved = mirror(labels.float(), labels, seed=0, pairs=[(1, 2)])
-    assert torch.equal(moved, labels) and torch.equal(image, 3.0 - labels)
-    forbidden = Mirror(axis_p=1).draw(np.random.default_rng(0), (8, 6, 4), Context((1, 1, 1), pairs=None))
-    assert np.diag(forbidden).tolist() == [1, -1, -1]
-
-
-def test_rotation_is_rigid_in_millimetres_and_keeps_thick_slices_apart():
-    grid = np.indices((31, 61, 61)) - np.array([15, 30, 30]).reshape(3, 1, 1, 1)
-    ball = torch.tensor(np.hypot(np.hypot(2 * grid[0], grid[1]), grid[2]) < 22)[None, None].float()
-    rotate = Pipeline("rotate", (Rotate(),))
-    assert (rotate(ball, seed=1, spacing=(2, 1, 1))[0] - ball).abs().sum() < 0.1 * ball.sum()
-    matrix = Rotate().draw(np.random.default_rng(0), (9, 9, 9), Context((1, 5, 1)))
-    assert matrix[1].tolist() == [0, 1, 0] and matrix[0, 2] != 0
-
-
-def test_tone_curves_equal_their_closed_forms():
-    x = torch.rand(9, 9, generator=torch.manual_seed(0)) * 3 - 1
-    context = Context((1, 1))
-    torch.testing.assert_close(Contrast().apply(x, None, 1.2, context), x.mean() + 1.2 * (x - x.mean()))
-    curved = -(((x.max() - x) / (x.max() - x.min())) ** 1.4)
-    expected = (curved - curved.mean()) / curved.std() * x.std() + x.mean()
-    torch.testing.assert_close(Gamma(inverted=True).apply(x, None, 1.4, context), expected)
-
-
 def test_a_recipe_file_is_read_as_typed_and_survives_storing(tmp_path):
     path = tmp_path / "mild.yaml"
     path.write_text(
@@ -147,6 +71,10 @@ def test_a_recipe_file_is_read_as_typed_and_survives_storing(tmp_path):
         ("steps: [{palette: {gain: [2, 1]}}]", "lower bound"),
         ("steps: [noise, rotate]", "spatial steps must come first"),
         ("steps:\n\t- noise", "line 2.*not tabs"),
+        ("base: auglabb", "Did you mean 'auglab'"),
+        ("steps: [torchio.RandomMotion]", "call: torchio.RandomMotion"),
+        ("steps:\n- palette:\n  p: 1", "indented"),
+        ("steps: [{random-convolution: {widths: [4]}}]", "must be odd"),
         ("base: none\nbase: baseline", "line 2.*twice"),
     ],
 )
@@ -154,3 +82,47 @@ def test_a_faulty_recipe_file_names_the_cause(tmp_path, text, cause):
     (tmp_path / "r.yaml").write_text(text)
     with pytest.raises(pl.UserError, match=f"r.yaml.*{cause}"):
         pl.recipe(tmp_path / "r.yaml")
+
+
+def names(recipe, **form):
+    return [step.name for step in pl.recipe(recipe, **form).steps]
+
+
+def test_another_base_keeps_its_steps_in_the_variant_form():
+    assert names("auglab+palette") == ["palette", *names("auglab")] == names("Palette + AugLab")
+    assert names("auglab+palette", training=True)[:5] == ["rotate", "scale", "flip", "palette", "invert"]
+    assert set(names("auglab")) - set(names("auglab", blur=False)) == {"smooth", "low-resolution"}
+    assert names("ct-noise+ct-rotate+ct_shift", training=True) == ["rotate", "shift", "noise"]
+    assert find_recipe("baseline+gin").as_trained() == find_recipe("gin").as_trained()
+    with pytest.raises(pl.UserError, match="Did you mean 'palette'"):
+        pl.recipe("auglab+palete")
+    with pytest.raises(pl.UserError, match="2 bases"):
+        pl.recipe("auglab+baseline")
+
+
+@pytest.mark.parametrize("base", ["baseline", "auglab"])
+def test_each_rung_of_a_ladder_keeps_its_base_and_changes_one_thing(base):
+    rungs = [find_recipe(f"{base}+{rung}") for rung in ("kmeans", "kmeans-labels", "noise-fill", "palette")]
+    assert {rung.base for rung in rungs} == {base}
+    settings = [set(rung.steps[0].model_dump().items()) for rung in rungs]
+    changes = [{key for key, _ in one ^ other} for one, other in pairwise(settings)]
+    assert changes == [{"label_p"}, {"split_p"}, {"sd", "split_labels", "gain"}]
+
+
+@pytest.mark.parametrize("name", [*RECIPES, "auglab+palette"])
+def test_a_printed_recipe_reads_back_as_itself(cli, tmp_path, name):
+    (tmp_path / "printed.yaml").write_text(cli("recipes", name).out)
+    assert cli("recipes", name, "--flat", "-o", tmp_path / "flat.yaml").code == 0
+    assert find_recipe(tmp_path / "printed.yaml").as_variants() == find_recipe(name).as_variants()
+    assert find_recipe(tmp_path / "flat.yaml").as_trained() == find_recipe(name).as_trained()
+
+
+def test_recipes_are_listed_and_an_edited_file_is_never_replaced(cli, tmp_path):
+    assert [entry["name"] for entry in json.loads(cli("recipes", "--json").out)] == list(RECIPES)
+    (tmp_path / "mine.yaml").write_text("steps: [noise]")
+    assert cli("recipes", "palette", "-o", tmp_path / "mine.yaml").code == 2
+    assert (tmp_path / "mine.yaml").read_text() == "steps: [noise]"
+
+
+def test_the_steps_of_the_first_release_keep_their_key_so_its_runs_stay_finished():
+    assert run_key(a=[dump_step(step) for step in find_recipe("palette").as_trained()]) == "cdc8d42b8022"

@@ -11,7 +11,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import palettelab as pl
 from palettelab.augment.pipeline import Pipeline
-from palettelab.augment.recipes import RECIPES
+from palettelab.augment.transforms import TRANSFORMS
+from palettelab.augment.transforms.synthseg import SynthSeg
 from palettelab.data.check import Inspection, check_cohort
 from palettelab.segment.evaluate import evaluate
 from palettelab.segment.loss import dice_cross_entropy
@@ -106,8 +107,7 @@ def test_a_training_step_keeps_to_its_device_and_reads_nothing_back(cohort, budg
     scans = check_cohort(cohort).labelled("T1w")
     plan, device = make_plan(scans, {}, budget), torch.device("meta")
     case = prepare_case(scans[0].scan, plan)
-    certain = {"p": 1.0, "channel_p": 1.0}
-    steps = [step.model_copy(update=certain) for step in RECIPES["palette"].as_trained()]
+    steps = [kind() for name, kind in TRANSFORMS.items() if name != "call"] + [SynthSeg(em=True)]
     network = UNet(plan.network, 2)
     weights = network.state_dict()
     with FakeTensorMode() as mode:

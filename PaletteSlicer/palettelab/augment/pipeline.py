@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -118,15 +119,12 @@ class Pipeline:
     ) -> tuple[Tensor, Tensor | None]:
         """One augmented patch of image [C, *space] and labels [1, *space]. `key` decides every draw."""
         chosen = list(self.chosen(key))
-        movement = Movement(np.eye(len(shape)))
-        for step, rng in chosen:
-            if isinstance(step, Spatial):
-                movement = movement.then(step.draw(rng, shape, context))
-        movement = movement.in_voxels(context.spacing)
+        moves = [step.draw(rng, shape, context) for step, rng in chosen if isinstance(step, Spatial)]
+        movement = reduce(Movement.then, moves).in_voxels(context.spacing) if moves else None
         image = cut_patch(image, corner, shape, movement, device, fill=context.fill)
         if labels is not None:
             labels = cut_patch(labels, corner, shape, movement, device, nearest=True).contiguous()
-            if context.pairs and movement.matrix[0, 0] < 0:
+            if context.pairs and movement and movement.matrix[0, 0] < 0:
                 labels = _swap(labels, context.pairs)
 
         image = image.contiguous()

@@ -1,6 +1,6 @@
 """Resizing, and cutting a moved patch out of a volume in one resampling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,12 @@ class Movement:
         shift = self.shift + (self.matrix * later.shift).sum(1)
         return Movement(self.matrix @ later.matrix, shift, np.sum(warps, 0) if warps else None)
 
+    @property
+    def zooms(self) -> np.ndarray | None:
+        """Each axis's factor, if no axis is mixed with another."""
+        zooms = np.diag(self.matrix)
+        return zooms if self.warp is None and np.count_nonzero(self.matrix - np.diag(zooms)) == 0 else None
+
     def in_voxels(self, spacing: Sequence[float]) -> "Movement":
         steps = np.array(spacing)
         warp = None if self.warp is None else (self.warp.T / steps).T
@@ -54,11 +60,14 @@ def cut_patch(
 
     Only the part of the volume that the patch touches is converted or sent. The result may share its memory.
     """
+    if movement is None:
+        return _crop(
+            volume, corner, [at + length for at, length in zip(corner, shape, strict=True)], device, fill
+        )
     size = np.array(shape)
-    movement = movement or Movement(np.eye(len(size)))
     matrix, start = movement.matrix, np.array(corner) + movement.shift
-    rigid = movement.warp is None and np.allclose(start, first := np.rint(start).astype(int), rtol=0)
-    if rigid and np.allclose(np.abs(matrix), np.eye(len(size))):
+    zooms, first = movement.zooms, np.rint(start).astype(int)
+    if zooms is not None and max(np.abs(np.abs(zooms) - 1).max(), np.abs(start - first).max()) < 1e-8:
         patch = _crop(volume, first, first + size, device, fill)
         mirrored = [axis + 1 for axis in range(len(size)) if matrix[axis, axis] < 0]
         return patch.flip(mirrored) if mirrored else patch
@@ -87,7 +96,7 @@ class _Coordinates:
         self._rest = send(sum(steps[1:]) + offset, self._first)
         self._warp = None
         if movement.warp is not None:
-            nodes = send(np.tensordot(row, movement.warp, 1), self._first)
+            nodes = send((movement.warp.T * row).sum(-1).T.copy(), self._first)
             self._warp = along_axes(nodes, list(map(stretching, size, nodes.shape)))
 
     def __getitem__(self, part: slice) -> Tensor:
@@ -95,7 +104,21 @@ class _Coordinates:
         return coordinates if self._warp is None else coordinates.add_(self._warp[part])
 
 
+def _zoomed(zooms: np.ndarray, centre: np.ndarray, size: np.ndarray) -> list[np.ndarray]:
+    return [at + zoom * (np.arange(n) - (n - 1) / 2) for zoom, at, n in zip(zooms, centre, size, strict=True)]
+
+
 def _nearest(source: Tensor, movement: Movement, centre: np.ndarray, size: np.ndarray) -> Tensor:
+    if movement.zooms is not None:
+        for axis, positions in enumerate(_zoomed(movement.zooms, centre + 0.5, size), 1):
+            index = send(positions.clip(0, source.shape[axis] - 1).astype(int), source, torch.int64)
+            last = axis == len(size)  # there `index_select` would use one core only
+            source = (
+                source.gather(-1, index.expand(*source.shape[:-1], -1))
+                if last
+                else source.index_select(axis, index)
+            )
+        return source
     axes = [_Coordinates(movement, axis, size, 1, at + 0.5, source) for axis, at in enumerate(centre)]
     moved = source.new_empty((len(source), *size))
     for part in slabs(moved[0]):
@@ -110,13 +133,10 @@ def _nearest(source: Tensor, movement: Movement, centre: np.ndarray, size: np.nd
 
 
 def _linear(source: Tensor, movement: Movement, centre: np.ndarray, size: np.ndarray) -> Tensor:
-    extent, zooms = source.shape[1:], np.diag(movement.matrix)
-    if movement.warp is None and np.allclose(movement.matrix, np.diag(zooms)):
-        positions = (
-            at + zoom * (np.arange(n) - (n - 1) / 2) for at, zoom, n in zip(centre, zooms, size, strict=True)
-        )
-        matrices = list(map(interpolation, positions, extent))
-        return stack([along_axes(channel, matrices) for channel in source])
+    extent = source.shape[1:]
+    if movement.zooms is not None:
+        taps = list(map(interpolation, _zoomed(movement.zooms, centre, size), extent))
+        return stack([along_axes(channel, taps) for channel in source])
     # grid_sample wants positions from -1 to 1 across the source, with the last axis first.
     axes = [
         _Coordinates(movement, axis, size, 2 / length, (2 * centre[axis] + 1) / length - 1, source)
@@ -131,10 +151,15 @@ def _linear(source: Tensor, movement: Movement, centre: np.ndarray, size: np.nda
     return moved
 
 
-def _crop(volume: Tensor, low: np.ndarray, high: np.ndarray, device: torch.device, fill: float) -> Tensor:
-    extent = np.array(volume.shape[1:])
-    first, last = np.clip(low, 0, extent), np.clip(high, 0, extent)
-    inside = volume[(slice(None), *map(slice, first.tolist(), last.tolist()))].to(device, non_blocking=True)
-    before = np.clip(-low, 0, high - low)
-    padding = np.column_stack([before, high - low - before - (last - first)])[::-1].ravel().tolist()
+def _crop(
+    volume: Tensor, low: Iterable[int], high: Iterable[int], device: torch.device, fill: float
+) -> Tensor:
+    box = [slice(None)]
+    padding: list[int] = []
+    for start, stop, length in zip(map(int, low), map(int, high), volume.shape[1:], strict=True):
+        first, last = (min(max(end, 0), length) for end in (start, stop))
+        before = min(max(-start, 0), stop - start)
+        box.append(slice(first, last))
+        padding[:0] = before, stop - start - before - (last - first)
+    inside = volume[tuple(box)].to(device, non_blocking=True)
     return functional.pad(inside, padding, value=fill) if any(padding) else inside

@@ -22,10 +22,21 @@ def power_(unit: Tensor, exponent: float) -> Tensor:
     return unit.clamp_(min=1e-37).log_().mul_(exponent / math.log(2)).exp2_()
 
 
-def restore_(changed: Tensor, image: Tensor, negated: bool = False) -> Tensor:
-    """Give `changed`, or its negative, the mean and standard deviation of `image`."""
-    gain = image.std(correction=0) / changed.std(correction=0).clamp(min=TINY)
-    return changed.sub_(changed.mean()).mul_(-gain if negated else gain).add_(image.mean())
+def moments(image: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation, in half of the time of `std`."""
+    mean = image.mean()
+    centred = ((image[part] - mean).view(-1) for part in slabs(image))
+    return mean, (torch.stack([values.dot(values) for values in centred]).sum() / image.numel()).sqrt()
+
+
+def standardise_(image: Tensor, mean: Tensor | float = 0.0, sd: Tensor | float = 1.0) -> Tensor:
+    """Give an image this mean and standard deviation. A negative one also inverts it."""
+    own_mean, own_sd = moments(image)
+    return image.sub_(own_mean).mul_(sd / own_sd.clamp(min=TINY)).add_(mean)
+
+
+def restore_(changed: Tensor, image: Tensor) -> Tensor:
+    return standardise_(changed, *moments(image))
 
 
 def segments(knots: Tensor) -> Tensor:

@@ -84,7 +84,11 @@ def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
 def count_by(index: Tensor, size: int) -> Tensor:
     """How often each of `size` indices occurs."""
     flat = index.reshape(-1)
-    return flat.bincount(minlength=size) if flat.is_cpu else sum_by(flat, torch.ones_like(flat), size)
+    return (
+        flat.bincount(minlength=size)
+        if flat.is_cpu
+        else sum_by(flat, flat.new_ones((), dtype=torch.int64).expand(len(flat)), size)
+    )
 
 
 def gaussian_noise(like: Tensor, seed: int) -> Tensor:

@@ -1,6 +1,7 @@
-"""Resampling and filtering that is one small matrix per axis."""
+"""Resampling and filtering that acts on one axis after another."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,67 +14,78 @@ from palettelab.tensors.primitives import new_volume, send
 BAND = 32  # outputs along the last axis that share one dense product
 
 
-def along_axes(volume: Tensor, matrices: Sequence[np.ndarray]) -> Tensor:
-    """Apply to each axis its matrix [new length, old length], at a cost set by the nonzero weights."""
+@dataclass(frozen=True)
+class Taps:
+    """Each new position on an axis is a weighted sum of a few old ones. Both arrays are [new length, taps]."""
+
+    sources: np.ndarray
+    weights: np.ndarray
+
+    def after(self, earlier: "Taps") -> "Taps":
+        weights = self.weights[..., None] * earlier.weights[self.sources]
+        return Taps(*(part.reshape(len(part), -1) for part in (earlier.sources[self.sources], weights)))
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """Applied on the host to the second axis of an array, which then comes last."""
+        return (np.moveaxis(values, 1, -1)[..., self.sources] * self.weights).sum(-1)
+
+
+def along_axes(volume: Tensor, taps: Sequence[Taps]) -> Tensor:
     # The last axis is the dearest, so it goes where the volume is smallest.
     order = list(range(volume.ndim))
-    for axis in reversed(order) if len(matrices[-1]) > volume.shape[-1] else order:
-        apply = _mix_columns if axis == volume.ndim - 1 else _mix_rows
-        volume = apply(volume.contiguous(), axis, matrices[axis])
+    for axis in reversed(order) if len(taps[-1].sources) > volume.shape[-1] else order:
+        mix = _mix_columns if axis == volume.ndim - 1 else _mix_rows
+        volume = mix(volume.contiguous(), axis, taps[axis])
     return volume
 
 
-def interpolation(positions: np.ndarray, length: int) -> np.ndarray:
-    """The matrix that reads an axis linearly at `positions`, with zero beyond its ends."""
-    return np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(length)))
+def interpolation(positions: np.ndarray, length: int) -> Taps:
+    """Reads an axis linearly at `positions`, with zero beyond its ends."""
+    sources = np.floor(positions).astype(int)[:, None] + [0, 1]
+    inside = sources.clip(0, length - 1)
+    return Taps(inside, (1 - np.abs(sources - positions[:, None])) * (inside == sources))
 
 
-def resizing(new: int, old: int) -> np.ndarray:
-    """The matrix of a linear resize over the same field of view."""
+def resizing(new: int, old: int) -> Taps:
+    """A linear resize over the same field of view."""
     return interpolation(np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1), old)
 
 
-def stretching(new: int, old: int) -> np.ndarray:
-    """The matrix that enlarges a grid of nodes whose first and last lie on the ends of the axis."""
+def stretching(new: int, old: int) -> Taps:
+    """Enlarges a grid of nodes whose first and last lie on the ends of the axis."""
     return interpolation(np.linspace(0, old - 1, new), old)
 
 
-def blurring(positions: np.ndarray, length: int, sigma: float) -> np.ndarray:
-    """The matrix that reads a Gaussian blur of an axis at whole `positions`, reflecting at its ends."""
+def blurring(positions: np.ndarray, length: int, sigma: float) -> Taps:
+    """Reads a Gaussian blur of an axis at whole `positions`, reflecting at its ends."""
     radius = int(REACH * sigma)
     shifts = np.arange(-radius, radius + 1)
-    taps = np.exp(-0.5 * (shifts / sigma) ** 2)
-    reflected = np.pad(np.arange(length), radius, "symmetric")
-    matrix = np.zeros((len(positions), length))
-    np.add.at(
-        matrix, (np.arange(len(matrix))[:, None], reflected[positions[:, None] + shifts + radius]), taps
-    )
-    return matrix / taps.sum()
+    kernel = np.exp(-0.5 * (shifts / sigma) ** 2)
+    sources = np.pad(np.arange(length), radius, "symmetric")[positions[:, None] + shifts + radius]
+    return Taps(sources, np.tile(kernel / kernel.sum(), (len(sources), 1)))
 
 
-def _mix_rows(volume: Tensor, axis: int, matrix: np.ndarray) -> Tensor:
+def _mix_rows(volume: Tensor, axis: int, taps: Taps) -> Tensor:
     """Weighted sums of whole rows, which is what an embedding bag computes in one pass."""
-    targets, sources = np.nonzero(matrix)
-    groups = torch.arange(volume.shape[:axis].numel(), device=volume.device)[:, None]
-    firsts = np.searchsorted(targets, np.arange(len(matrix)))
+    groups = torch.arange(volume.shape[:axis].numel(), device=volume.device)[:, None, None]
     mixed = functional.embedding_bag(
-        (groups * volume.shape[axis] + send(sources, groups)).view(-1),
+        (groups * volume.shape[axis] + send(taps.sources, groups)).flatten(0, 1),
         volume.view(-1, volume.shape[axis + 1 :].numel()),
-        (groups * len(sources) + send(firsts, groups)).view(-1),
         mode="sum",
-        per_sample_weights=send(matrix[targets, sources], volume).repeat(len(groups)),
+        per_sample_weights=send(taps.weights, volume).repeat(len(groups), 1),
     )
-    return mixed.view(*volume.shape[:axis], len(matrix), *volume.shape[axis + 1 :])
+    return mixed.view(*volume.shape[:axis], -1, *volume.shape[axis + 1 :])
 
 
-def _mix_columns(volume: Tensor, axis: int, matrix: np.ndarray) -> Tensor:
-    result = new_volume((*volume.shape[:axis], len(matrix)), volume)
-    rows, mixed = volume.view(-1, volume.shape[axis]), result.view(-1, len(matrix))
-    weights = send(matrix.T.copy(), volume)
-    width = BAND if volume.is_cpu else len(matrix)
-    for start in range(0, len(matrix), width):
-        band = slice(start, start + width)
-        used = np.flatnonzero(matrix[band].any(0))
-        span = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
-        torch.mm(rows[:, span], weights[span, band], out=mixed[:, band])
+def _mix_columns(volume: Tensor, axis: int, taps: Taps) -> Tensor:
+    length = len(taps.sources)
+    result = new_volume((*volume.shape[:axis], length), volume)
+    rows, mixed = volume.view(-1, volume.shape[axis]), result.view(-1, length)
+    width = BAND if volume.is_cpu else length
+    for band in (slice(start, start + width) for start in range(0, length, width)):
+        sources = taps.sources[band]
+        first, last = int(sources.min()), int(sources.max())
+        matrix = np.zeros((last + 1 - first, len(sources)))
+        np.add.at(matrix, (sources - first, np.arange(len(sources))[:, None]), taps.weights[band])
+        torch.mm(rows[:, first : last + 1], send(matrix, volume), out=mixed[:, band])
     return result

@@ -53,7 +53,7 @@ class Source:
                 self.labels, np.uint8 if self.labels.dtype == np.uint8 else np.int32, order="C"
             )
             self._labels = torch.from_numpy(ordered).to(device)[None, None]
-        self.texture = Texture(self._image)
+        self.texture, self._unit = Texture(self._image), tissue_sd(self._image[0, 0])
 
     @cached_property
     def _normalised(self) -> torch.Tensor:
@@ -69,7 +69,7 @@ class Source:
         pairs: Any = ()
         if pipeline.moves_voxels and self.labels is not None:
             pairs = left_right_pairs(label_values(self.labels), {})
-        scan = {"spacing": self.ras.spacing, "pairs": pairs, "hu_per_unit": tissue_sd(self._image[0, 0])}
+        scan = {"spacing": self.ras.spacing, "pairs": pairs, "hu_per_unit": self._unit}
         for seed in seeds:
             stages: dict[str, torch.Tensor] = {}
             on_stage = stages.__setitem__ if with_stages else None

@@ -7,7 +7,7 @@ from torch import Tensor
 from palettelab.augment.transform import Context, Intensity
 from palettelab.tensors.curves import restore_
 from palettelab.tensors.primitives import send
-from palettelab.tensors.separable import along_axes
+from palettelab.tensors.separable import Taps, along_axes
 
 
 class Bias(Intensity):
@@ -28,4 +28,5 @@ class Bias(Intensity):
         powers = [
             np.vander(np.linspace(-1, 1, n) * (n > 1), len(drawn), increasing=True) for n in image.shape
         ]
-        return restore_(along_axes(send(drawn, image), powers).exp_().mul_(image), image)
+        taps = [Taps(np.indices(matrix.shape)[1], matrix) for matrix in powers]
+        return restore_(along_axes(send(drawn, image), taps).exp_().mul_(image), image)

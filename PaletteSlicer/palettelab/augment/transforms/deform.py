@@ -40,7 +40,7 @@ class Deform(Spatial):
         velocity = np.zeros((len(shape), *nodes))
         velocity[axes] = rng.normal(0, rng.uniform(0, self.velocity_sd), (len(axes), *nodes))
         for length, count in zip(shape, nodes, strict=True):
-            velocity = np.tensordot(velocity, stretching(min(length, FINER * (count - 1) + 1), count), (1, 1))
+            velocity = stretching(min(length, FINER * (count - 1) + 1), count).of(velocity)
         return Movement(matrix, warp=integrate(velocity, extent))
 
 

@@ -87,6 +87,6 @@ class LowResolution(Intensity):
     def apply(self, image: Tensor, labels: Tensor | None, drawn: list[float], context: Context) -> Tensor:
         coarse = [max(1, round(length * factor)) for length, factor in zip(image.shape, drawn, strict=True)]
         trips = [
-            resizing(old, new) @ resizing(new, old) for old, new in zip(image.shape, coarse, strict=True)
+            resizing(old, new).after(resizing(new, old)) for old, new in zip(image.shape, coarse, strict=True)
         ]
         return along_axes(image, trips)

@@ -13,7 +13,7 @@ from palettelab.augment.foreground import normalise
 from palettelab.augment.label_map import LabelMap
 from palettelab.augment.mixture import binned, histograms, likeliest_components
 from palettelab.augment.transform import Context, Intensity, Ordered, Probability, new_seed
-from palettelab.tensors.curves import TINY, power_, unit_range
+from palettelab.tensors.curves import power_, standardise_, unit_range
 from palettelab.tensors.primitives import gaussian_noise, look_up, send, slabs
 from palettelab.tensors.separable import along_axes, blurring, resizing, stretching
 
@@ -91,9 +91,7 @@ class SynthSeg(Intensity):
         if self.resolution:
             # Denormal numbers would slow every sum that they enter.
             painted = _acquire(painted.clamp_(min=1e-20), drawn, context.spacing)
-        if not any(drawn.background_limits):
-            return normalise(painted)
-        return painted.sub_(painted.mean()).div_(painted.std(correction=0).clamp(min=TINY))
+        return standardise_(painted) if any(drawn.background_limits) else normalise(painted)
 
     def _paint(
         self, image: Tensor, regions: LabelMap, drawn: SynthSegDraw, rng: np.random.Generator

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from palettelab.augment.transform import Context, FactorRange, Intensity
-from palettelab.tensors.curves import power_, restore_, unit_range
+from palettelab.tensors.curves import moments, power_, restore_, standardise_, unit_range
 from palettelab.tensors.primitives import new_volume
 
 _CURVES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -54,7 +54,9 @@ class Gamma(Intensity):
         return rng.uniform(*self.exponent)
 
     def apply(self, image: Tensor, labels: Tensor | None, drawn: float, context: Context) -> Tensor:
-        return restore_(power_(unit_range(image, inverted=self.inverted), drawn), image, self.inverted)
+        mean, sd = moments(image)
+        curved = power_(unit_range(image, inverted=self.inverted), drawn)
+        return standardise_(curved, mean, -sd if self.inverted else sd)
 
 
 class Invert(Intensity):
