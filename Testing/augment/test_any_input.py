@@ -88,7 +88,7 @@ def test_the_gpus_branches_give_the_same_values(step, thin_slabs, monkeypatch):
     on_cpu = Pipeline("", (step,))(*phantoms(), seed=3)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
     for ours, theirs in zip(Pipeline("", (step,))(*phantoms(), seed=3), on_cpu, strict=True):
-        assert (ours - theirs).float().abs().mean() < (0.05 if step.name == "srcsm" else 1e-4)
+        assert (ours - theirs).float().abs().mean() < 1e-4
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -101,7 +101,7 @@ def test_a_gpu_gives_the_cpus_values_or_with_noise_its_moments():
         if name.startswith(("noise", "synthseg")):
             assert on_gpu.std() == pytest.approx(on_cpu.std(), rel=0.05), name
         else:
-            assert (on_cpu - on_gpu).abs().mean() < 0.05, name
+            assert (on_cpu - on_gpu).abs().mean() < 0.01, name
 
 
 @pytest.mark.parametrize("name", ["noise-fill", "flat-fill", "synthseg-em", "gin", "srcsm"])

@@ -29,16 +29,14 @@ def applied(step, image, labels, drawn, spacing=None):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_label_map_finds_each_labels_size_voxels_and_box(seed):
+def test_a_label_map_finds_each_labels_size_and_voxels(seed):
     rng = np.random.default_rng(seed)
     labels = ndimage.zoom(rng.choice([0, 3, 300, 2035, 9], rng.integers(1, 4, seed % 2 + 2)), 4, order=0)
     regions = LabelMap(torch.from_numpy(labels), torch.zeros(labels.shape), Context(()))
     members = regions.members(np.linspace(0, 1, labels.size, endpoint=False))
     assert regions.values.tolist() == sorted({0, *labels.flat})
-    for value, size, positions, box in zip(
-        regions.values.tolist(), regions.sizes, members, regions.boxes(), strict=True
-    ):
-        assert size == (labels == value).sum() == (labels[box] == value).sum() if box else size == 0
+    for value, size, positions in zip(regions.values.tolist(), regions.sizes, members, strict=True):
+        assert size == (labels == value).sum()
         assert not size or np.array_equal(np.unique(positions), np.flatnonzero(labels == value))
 
 
@@ -112,11 +110,11 @@ def plain_net(net, x):
     for depth, (weights, biases) in enumerate(net.layers, 1):
         channels = [
             sum(map(ndimage.correlate, channels, kernels)) + bias
-            for kernels, bias in zip(weights, biases, strict=True)
+            for kernels, bias in zip(weights[0], biases[0], strict=True)
         ]
         if depth < 4 or not net.linear_end:
             channels = [np.maximum(channel, net.slope * channel) for channel in channels]
-    return net.share * channels[0][(slice(4, -4),) * x.ndim] + (1 - net.share) * x
+    return net.shares[0] * channels[0][(slice(4, -4),) * x.ndim] + (1 - net.shares[0]) * x
 
 
 def z_scored(y, tissue):
@@ -144,12 +142,13 @@ def test_srcsm_is_near_a_plain_network_per_label_on_the_whole_image(seed, shape)
     x = np.where(tissue, image, np.sort(image[tissue])[2])
     low, high = np.percentile(x, [5, 95])
     x = np.maximum(-1, (2 * (x - low) / (high - low) - 1 + shift) * scale)
-    rng, total = np.random.default_rng(net_seed), 0
-    for label in (0, 4, 9):
-        y = plain_net(step.draw_net(rng, x.ndim), x)
-        total += y / np.linalg.norm(y) * ndimage.gaussian_filter(1.0 * (labels == label), 1, radius=2)
-    # Only the norms of the small labels' networks are estimates.
-    assert np.abs(applied(step, image, labels, drawn) - z_scored(total, tissue)).mean() < 0.06
+    total = 0
+    for numbers, nets in step.draw_nets(np.random.default_rng(net_seed), x.ndim, 3):
+        for member, number in enumerate(numbers):
+            y, mask = plain_net(nets.take([member]), x), labels == (0, 4, 9)[number]
+            total += y / np.linalg.norm(y) * ndimage.gaussian_filter(1.0 * mask, 1, radius=2)
+    # The norms are estimates.
+    assert np.abs(applied(step, image, labels, drawn) - z_scored(total, tissue)).mean() < 0.04
 
 
 def test_matching_gives_the_mean_cdf_in_the_scans_own_order():

@@ -1,17 +1,18 @@
 """A label map, indexed so that work per label costs about the same for two labels as for hundreds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from palettelab.augment.transform import Context
 from palettelab.files import UserError
-from palettelab.metrics.labelmaps import LARGEST_LABEL, Box
-from palettelab.tensors.primitives import look_up, send, sum_by
+from palettelab.metrics.labelmaps import LARGEST_LABEL
+from palettelab.tensors.primitives import look_up, send, slabs, sum_by
 from palettelab.tensors.runs import label_runs
 
 MOST_LABELS = 4096
-FEW_LABELS = 8
 
 
 def label_count(labels: Tensor, context: Context) -> int:
@@ -40,7 +41,6 @@ class LabelMap:
         self._class_of = torch.zeros_like(sizes).index_put_(
             (self.values,), torch.arange(self.count, device=like.device)
         )
-        self._runs = ids, starts, lengths
         # A voxel's rank counts the voxels before it, once all are sorted by label.
         self._ends = lengths.cumsum(0)
         self._rank_to_position = starts + lengths - self._ends
@@ -48,6 +48,13 @@ class LabelMap:
     def classes(self, labels: Tensor) -> Tensor:
         """The classes of some of the map's voxels, as a new tensor."""
         return look_up(self._class_of, labels.long())
+
+    def class_map(self) -> Tensor:
+        """Every voxel's class, in two bytes."""
+        classes = torch.empty_like(self.labels, dtype=torch.int16)
+        for part in slabs(classes):
+            classes[part] = self.classes(self.labels[part])
+        return classes
 
     def classes_at(self, positions: Tensor) -> Tensor:
         return self.classes(self.labels.take(positions))
@@ -64,28 +71,8 @@ class LabelMap:
         count = max(fewest, total // self.count)
         return self.members((np.arange(count) + np.random.default_rng(0).random(count)) / count)
 
-    def boxes(self) -> list[Box | None]:
-        """A box around each class, or None. A GPU with few classes gets the whole, and need not wait."""
-        shape = self.labels.shape
-        if not self.labels.is_cpu and self.count <= FEW_LABELS:
-            return [tuple(slice(0, length) for length in shape)] * self.count
-        ids, starts, lengths = self._runs
-        classes, wraps, sides = self.classes(ids), torch.zeros_like(ids, dtype=torch.bool), []
-        for first, last, length in zip(
-            *(coordinates(at, shape) for at in (starts, starts + lengths - 1)), shape, strict=True
-        ):
-            lows = self.sizes.new_full((self.count,), length).scatter_reduce_(
-                0, classes, first * ~wraps, "amin"
-            )
-            highs = torch.zeros_like(lows).scatter_reduce_(
-                0, classes, last.masked_fill(wraps, length - 1) + 1, "amax"
-            )
-            sides.append(map(slice, lows.tolist(), highs.tolist()))
-            wraps |= first != last  # such a run may span all of the later axes
-        return [box if box[0].stop else None for box in zip(*sides, strict=True)]
 
-
-def coordinates(positions: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
+def coordinates(positions: Tensor, shape: Sequence[int]) -> list[Tensor]:
     """The index along each axis of flat positions."""
     found = []
     for length in reversed(shape[1:]):

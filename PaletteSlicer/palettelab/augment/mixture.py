@@ -23,7 +23,7 @@ def binned(image: Tensor, regions: LabelMap) -> Iterator[Tensor]:
         classes = regions.classes(regions.labels[part])
         ranges = look_up(table, classes)
         bins = (image[part] - ranges.real).mul_(ranges.imag).clamp_(0, BINS - 1)
-        yield bins.long().add_(classes, alpha=BINS)
+        yield bins.int().add_(classes.int(), alpha=BINS)
 
 
 def histograms(indices: list[Tensor], classes: int) -> Tensor:

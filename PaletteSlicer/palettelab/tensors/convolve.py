@@ -18,7 +18,7 @@ def filter_in_lanes(image: Tensor, reach: int, work: Callable[[Tensor], Tensor])
     The image is reflected at its borders and cut into overlapping pieces, which `work` sees as channels.
     """
     shape = image.shape
-    volume = image.reshape([1] * (3 - image.ndim) + list(shape))
+    volume = as_3d(image)
     axis = int(np.argmax(volume.shape))
     count = LANES if image.is_cpu else 1
     lane = -(-volume.shape[axis] // count)
@@ -34,29 +34,42 @@ def filter_in_lanes(image: Tensor, reach: int, work: Callable[[Tensor], Tensor])
     overlap = lanes.shape[across] - pieces.shape[across]
     for part in slabs(pieces.movedim(across, 0), thinnest=6 * overlap + 1):
         size = part.stop - part.start
-        slab = lanes.narrow(across, part.start, size + overlap)[None]
-        pieces.narrow(across, part.start, size).copy_(
-            work(slab.contiguous(memory_format=torch.channels_last_3d))[0]
-        )
+        filtered = work(as_lanes(lanes.narrow(across, part.start, size + overlap)))
+        pieces.narrow(across, part.start, size).copy_(filtered[0])
     return result.narrow(axis, 0, volume.shape[axis]).reshape(shape).contiguous()
 
 
-def convolve(lanes: Tensor, kernel: np.ndarray, bias: float = 0.0) -> Tensor:
-    """Correlate each lane with a 2-D or 3-D kernel, where it fits whole."""
-    if kernel.size == 1:
-        return torch.add(lanes.new_full((), bias), lanes, alpha=kernel.item())
-    kernel = kernel.reshape([1] * (3 - kernel.ndim) + list(kernel.shape))
-    # Along an axis of one voxel, every reflected neighbour is that voxel.
-    kernel = kernel.sum(tuple(axis for axis in range(3) if lanes.shape[2 + axis] == 1), keepdims=True)
+def convolve(lanes: Tensor, kernels: np.ndarray, biases: np.ndarray | None = None) -> Tensor:
+    """Correlate each lane, where the kernel fits whole, with its own of `kernels` or with the only one."""
     count = lanes.shape[1]
-    weights = send(np.tile(kernel, (count, 1, 1, 1, 1)), lanes)
-    return functional.conv3d(lanes, weights, lanes.new_full((count,), bias), groups=count)
+    offsets = per_lane(np.zeros(1) if biases is None else biases, lanes)
+    if kernels[0].size == 1:
+        return torch.addcmul(offsets, lanes, per_lane(kernels, lanes))
+    kernels = kernels.reshape(len(kernels), *[1] * (5 - kernels.ndim), *kernels.shape[1:])
+    # Along an axis of one voxel, every reflected neighbour is that voxel.
+    kernels = kernels.sum(tuple(axis for axis in (2, 3, 4) if lanes.shape[axis] == 1), keepdims=True)
+    weights = send(kernels.repeat(count // len(kernels), 0), lanes)
+    return functional.conv3d(lanes, weights, offsets.view(-1).expand(count).contiguous(), groups=count)
+
+
+def as_3d(image: Tensor) -> Tensor:
+    return image.reshape(*[1] * (3 - image.ndim), *image.shape)
+
+
+def as_lanes(volumes: Tensor) -> Tensor:
+    """Volumes [lane, *space] as one sample whose channels lie side by side in memory."""
+    return volumes[None].contiguous(memory_format=torch.channels_last_3d)
+
+
+def per_lane(values: np.ndarray, lanes: Tensor) -> Tensor:
+    return send(values.reshape(-1, 1, 1, 1), lanes)
 
 
 def reflect(volume: Tensor, margins: Sequence[Sequence[int]]) -> Tensor:
     """Pad each axis, before and after, with the mirror image of the volume. A margin may exceed its axis."""
     sides = list(zip(volume.shape, margins, strict=True))
-    padded = new_volume([length + sum(margin) for length, margin in sides], volume)
+    shape = [length + sum(margin) for length, margin in sides]
+    padded = new_volume(shape, volume) if volume.is_floating_point() else volume.new_empty(shape)
     padded[tuple(slice(before, before + length) for length, (before, _) in sides)] = volume
     for axis, (length, (before, after)) in reversed(list(enumerate(sides))):
         sources = np.pad(np.arange(length), (before, after), "symmetric") + before

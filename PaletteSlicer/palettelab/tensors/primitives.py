@@ -55,7 +55,7 @@ def new_volume(shape: Sequence[int], like: Tensor, zeros: bool = False) -> Tenso
     """A float volume. NumPy asks the system for huge pages, which are far quicker to first touch."""
     if like.is_cpu:
         return torch.from_numpy((np.zeros if zeros else np.empty)(shape, np.float32))
-    return like.new_zeros(shape) if zeros else like.new_empty(shape)
+    return (like.new_zeros if zeros else like.new_empty)(shape, dtype=torch.float32)
 
 
 def copy_of(image: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ class Scharr(Filter):
         return filter_in_lanes(
             image,
             1,
-            lambda lanes: reduce(Tensor.add_, (convolve(lanes, kernel).abs_() for kernel in kernels)),
+            lambda lanes: reduce(Tensor.add_, (convolve(lanes, kernel[None]).abs_() for kernel in kernels)),
         )
 
 
@@ -118,4 +118,4 @@ class RandomConvolution(Filter):
         return kernel / np.sqrt(kernel.size)
 
     def filter(self, image: Tensor, drawn: np.ndarray) -> Tensor:
-        return filter_in_lanes(image, len(drawn) // 2, lambda lanes: convolve(lanes, drawn))
+        return filter_in_lanes(image, len(drawn) // 2, lambda lanes: convolve(lanes, drawn[None]))

@@ -105,10 +105,11 @@ class SynthSeg(Intensity):
             fits = ((counts[:1], drawn.background_components), (counts[1:], self.components))
             table = table.gather(1, torch.cat([likeliest_components(*fit) for fit in fits])).view(-1)
         else:
-            indices, table = [regions.classes(regions.labels[part]) for part in slabs(image)], table[:, 0]
+            classes, table = regions.class_map(), table[:, 0]
+            indices = [classes[part] for part in slabs(image)]
         painted = gaussian_noise(image, drawn.noise_seed)
         for part, index in zip(slabs(image), indices, strict=True):
-            gaussian = look_up(table, index)
+            gaussian = look_up(table, index.long())
             torch.addcmul(gaussian.real, gaussian.imag, painted[part], out=painted[part])
         return painted
 
