@@ -37,9 +37,9 @@ INTRODUCTION = """# Transforms
 
 <!-- Written by scripts/reference.py. Edit the parameter models, not this page. -->
 
-Every step takes `p`, the chance that a sample gets it (default 1). Steps that are not spatial, `call` aside, also take
-`channel_p`, the chance for each channel of that sample, and each channel has a draw of its own. A range is
-`[low, high]`, drawn uniformly. [Augmentation](augmentation.md) has the formulas and the format of recipe files.
+Every step takes `p`, the chance that a sample gets it (default 1). Steps that are neither spatial nor `call`
+also take `channel_p`, the chance for each channel of that sample. A range is `[low, high]`, drawn uniformly.
+[Recipes](recipes.md) has the file format, and [Augmentation methods](augmentation.md) the formulas.
 
 Each picture shows a simulated T1w scan and four draws. Grey levels are the same across a picture.
 """
@@ -75,7 +75,7 @@ def _transforms() -> Iterator[str]:
         yield f"\n## {group}"
         for transform in transforms:
             name = transform.name
-            yield f"\n### {name}\n\n{inspect.cleandoc(transform.__doc__ or '')}\n\n![{name}](transforms/{name}.jpg)"
+            yield f"\n### {name}\n\n{inspect.getdoc(transform)}\n\n![{name}](transforms/{name}.jpg)"
             if name in EXAMPLES:
                 shown = (
                     ", ".join(f"`{k}: {_value(v)}`" for k, v in given.items()) for given in EXAMPLES[name]

@@ -71,6 +71,19 @@ def check_variants_and_their_ngf_equal_the_command_lines():
     assert "torch" not in sys.modules
 
 
+def check_every_recipe_on_offer_equals_the_command_lines():
+    widget, _, _ = open_module()
+    widget.ui.countSpinBox.value = 1
+    for index in range(1, widget.ui.recipeComboBox.count):
+        widget.ui.recipeComboBox.currentIndex = index
+        [variant] = click(widget, widget.ui.previewButton)
+        written = FOLDER / "cli" / f"scan_{widget.ui.recipeComboBox.currentText}_seed0.nii.gz"
+        loaded = slicer.util.loadVolume(str(written), {"show": False})
+        np.testing.assert_allclose(
+            voxels(variant), slicer.util.arrayFromVolume(loaded), atol=1e-5, err_msg=written.name
+        )
+
+
 def check_views_scroll_together_and_a_reroll_keeps_the_slice():
     widget, _, _ = open_module()
     click(widget, widget.ui.previewButton)

@@ -7,6 +7,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from palettelab.augment.recipes import RECIPES
+from palettelab.files.variant_names import STAGES
 from palettelab.texture.export import augment_file
 from phantoms import phantom, save
 
@@ -22,7 +24,9 @@ def folder(tmp_path_factory):
     labels[10:14, 5:9, 10:14] = 3
     affine = np.diag([-2.0, 2, 2, 1])
     scan, mask = save(folder / "scan.nii.gz", image, affine), save(folder / "labels.nii.gz", labels, affine)
-    augment_file(scan, folder / "cli", labels=mask, count=3, device="auto")
+    augment_file(scan, folder / "cli", labels=mask, count=3, stages=True)
+    for recipe in ("auglab+palette", *(name for name in RECIPES if name != "palette")):
+        augment_file(scan, folder / "cli", labels=mask, recipe=recipe, count=1)
     return folder
 
 
@@ -49,7 +53,8 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
         "--labels",
         folder / "labels.nii.gz",
         "--recipe",
-        "palette",
+        folder / "cli/recipes/scan_palette_seed1.json",
+        "--stages",
         "-n",
         2,
         "--seed",
@@ -63,9 +68,10 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
     variants = json.loads((tmp_path / "scan_palette.json").read_text())["variants"]
     assert [variant["seed"] for variant in variants] == [1, 2]
     for variant in variants:
-        ours, theirs = (nib.load(place / variant["image"]) for place in (tmp_path, folder / "cli"))
-        np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata(), atol=1e-5)
-        np.testing.assert_allclose(ours.affine, theirs.affine)
+        for kind in ("image", *STAGES):
+            ours, theirs = (nib.load(place / variant[kind]) for place in (tmp_path, folder / "cli"))
+            np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata(), atol=1e-5)
+            np.testing.assert_allclose(ours.affine, theirs.affine)
         assert (tmp_path / variant["ngf_map"]).is_file()
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import palettelab as pl
+from palettelab.cli import app
 from phantoms import phantom, save, stored_as
 
 
@@ -23,9 +24,7 @@ def files(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    "command", ["demo", "augment", "ngf", "check", "train", "predict", "evaluate", "study", "compare"]
-)
+@pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
 def test_every_command_has_help_with_an_example(cli, command):
     assert f"Example: palettelab {command}" in " ".join(cli(command, "--help").out.split())
 

@@ -202,3 +202,9 @@ def test_a_faulty_study_is_refused_before_anything_is_written(project, tmp_path,
     with pytest.raises(pl.UserError, match=cause):
         run_study(tmp_path / "s.yaml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_comparison_never_replaces_another_kind_of_report(cli, tmp_path):
+    (tmp_path / "report.html").write_text("a texture study")
+    run = cli("compare", tmp_path / "scores.csv", "--against", "baseline", "-o", tmp_path)
+    assert run.code == 2 and "not from a comparison" in run.err

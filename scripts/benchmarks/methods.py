@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import torch
 from inputs import Batch
 from smauglab.transforms.gpu.fromSeg import RandomPaletteGPU
 from smauglab_steps import affine, chain, transform_like
@@ -44,7 +43,7 @@ def _same_steps(pipeline: Pipeline, batch: Batch) -> Work:
     images, labels = batch.images.clone(), batch.labels.float()  # its SynthSeg writes into its input
     make = cache(transform_like)
 
-    def work(seed: int) -> list[torch.Tensor]:
+    def work(seed: int) -> list[Any]:
         results = []
         for index in range(len(images)):
             steps: list[Any] = [step for step, _ in pipeline.chosen((seed, index))]

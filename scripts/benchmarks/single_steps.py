@@ -19,7 +19,7 @@ from palettelab.augment.transforms import TRANSFORMS
 
 BOTH = ("image", "labels")
 MOVING: dict[str, Any] = {"keys": BOTH, "prob": 1, "mode": ("bilinear", "nearest"), "padding_mode": "zeros"}
-STILL = {"scales": 0, "degrees": 0, "default_pad_value": 0}
+STILL: dict[str, Any] = {"scales": 0, "degrees": 0, "default_pad_value": 0}
 MONAI: dict[str, Any] = {
     "rotate": monai.RandAffined(**MOVING, rotate_range=[radians(30)] * 3),
     "scale": monai.RandZoomd(BOTH, 1, 0.7, 1.4, mode=("trilinear", "nearest")),

@@ -32,7 +32,7 @@ class RandReciped(Randomizable, MapTransform):
         training: the trainer's draws; False gives the variant form.
         blur: False gives the no-blur form.
         fill: the intensity beyond the image, which a rotation brings in.
-        hu_per_unit: for CT recipes, the Hounsfield units in one unit of the image.
+        hu_per_unit: for `noise-hu`, the Hounsfield units in one unit of the image.
         allow_missing_keys: leave out the images and labels that a sample lacks.
     """
 

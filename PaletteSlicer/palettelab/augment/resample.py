@@ -122,11 +122,9 @@ def _nearest(source: Tensor, movement: Movement, centre: np.ndarray, size: np.nd
     axes = [_Coordinates(movement, axis, size, 1, at + 0.5, source) for axis, at in enumerate(centre)]
     moved = source.new_empty((len(source), *size))
     for part in slabs(moved[0]):
-        index = None
+        index = moved.new_zeros((), dtype=torch.int32)
         for coordinates, length in zip(axes, source.shape[1:], strict=True):
-            along = coordinates[part].clamp_(0, length - 1).int()
-            index = along if index is None else along.add_(index, alpha=length)
-        assert index is not None
+            index = coordinates[part].clamp_(0, length - 1).int().add_(index, alpha=length)
         for channel, target in zip(source, moved, strict=True):
             target[part] = look_up(channel.reshape(-1), index.long())
     return moved

@@ -18,6 +18,8 @@ def compare(scores: Path, against: str, output: Path) -> Page:
     """Scores that lie in their study's folder also get pictures of the worst cases."""
     if read_manifest(output) and (output / SCORES).resolve() != scores.resolve():
         raise UserError(f"{output}: holds a study, whose report this would replace. Choose another folder.")
+    if (output / REPORT).exists() and not (output / COMPARISONS).exists():
+        raise UserError(f"{output / REPORT}: exists and is not from a comparison. Choose another folder.")
     manifest = read_manifest(scores.parent) if scores.name == SCORES else None
     with staged_files(output, inputs=[scores]) as stage:
         return write_comparison(scores, against, stage, manifest, scores.parent)

@@ -8,9 +8,10 @@ import pandas as pd
 from palettelab.metrics import HD95_DEFINITIONS
 from palettelab.report.figures import paired_plot
 from palettelab.report.page import Page, Picture, Section, Table
+from palettelab.report.wording import count
 from palettelab.stats.comparisons import paired_cases, per_subject
 from palettelab.stats.scores import present_metrics
-from palettelab.study.findings import Findings, count
+from palettelab.study.findings import Findings
 from palettelab.study.manifest import Manifest
 from palettelab.study.tables import effects_table, labels_table, means_table
 from palettelab.study.worst_cases import worst_cases

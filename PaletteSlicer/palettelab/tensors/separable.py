@@ -16,7 +16,7 @@ BAND = 32  # outputs along the last axis that share one dense product
 
 @dataclass(frozen=True)
 class Taps:
-    """Each new position on an axis is a weighted sum of a few old ones. Both arrays are [new length, taps]."""
+    """Each new position on an axis is a weighted sum of old ones. Both arrays are [new length, taps]."""
 
     sources: np.ndarray
     weights: np.ndarray

@@ -156,7 +156,7 @@ def _batches(
 
 
 def _gains(nets: Nets, cubes: Tensor) -> Tensor:
-    """What gives each net's output the same L2 norm over the image, judged at the centres of sampled cubes."""
+    """What gives each net's output the same L2 norm, judged at the centres of cubes from the image."""
     count = len(nets.shares)
     lanes = cubes.unflatten(0, (-1, LANES)).movedim(1, -1).repeat(1, 1, 1, 1, count).movedim(-1, 1)
     outputs = nets.take(np.arange(count).repeat(LANES))(lanes).reshape(-1, count, LANES)
