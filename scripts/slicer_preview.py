@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "PaletteSlicer"))
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.errors import explain
-from palettelab.files.variant_names import VariantNames
+from palettelab.files.variant_names import VariantNames, choose_seeds
 from PaletteSlicerLib.BackendClient import BackendClient, Message
 from PaletteSlicerLib.Interpreter import Interpreter
 from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest
@@ -33,8 +33,8 @@ def parseArguments() -> argparse.Namespace:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="its labels or segmentation")
     parser.add_argument("--recipe", default="palette", metavar="NAME|FILE")
-    parser.add_argument("-n", "--count", type=int, default=4)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("-n", "--count", type=int)
+    parser.add_argument("--seed", type=int)
     parser.add_argument("--no-blur", action="store_true")
     parser.add_argument("--as-trained", action="store_true")
     parser.add_argument("--maps", action="store_true", help="accepted; the NGF maps are always written")
@@ -44,13 +44,14 @@ def parseArguments() -> argparse.Namespace:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--python", help="the backend's interpreter; by default the one set in the module")
     options = parser.parse_args([argument for argument in sys.argv[1:] if argument != "--"])
-    if options.count < 1 or options.seed < 0:
+    if (options.count is not None and options.count < 1) or (options.seed or 0) < 0:
         parser.error("the count must be at least 1, and the seed at least 0")
     return options
 
 
 def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any]:
     client.start()
+    seeds = choose_seeds(options.recipe, options.seed, options.count, options.labels is not None)
     volume = loadVolume(options.image)
     segmentation = options.labels and loadSegmentation(options.labels)
     logic, loop = PreviewLogic(client), qt.QEventLoop()
@@ -67,8 +68,8 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             volume=volume,
             segmentation=segmentation,
             recipe=options.recipe,
-            count=options.count,
-            seed=options.seed,
+            count=len(seeds),
+            seed=seeds[0],
             blur=not options.no_blur,
             asTrained=options.as_trained,
             device=options.device,
@@ -82,6 +83,8 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
         if endings[0]["event"] == "error":
             raise UserError(endings[0]["message"])
         print(f"Device: {endings[0]['device']}", file=sys.stderr)
+        for caution in endings[0]["cautions"]:
+            print(f"Warning: {caution}", file=sys.stderr)
         summary = {
             "source": options.image.name,
             "source_labels": options.labels and options.labels.name,

@@ -120,6 +120,7 @@ class PreviewPanel:
             chance=reply["summary"]["ngf_chance"],
             device=reply["device"],
         )
+        self.ui.statusLabel.text = "\n".join([*reply["cautions"], self.ui.statusLabel.text])
 
     def _setBusy(self, busy: bool) -> None:
         self.ui.progressBar.visible = self.ui.cancelButton.visible = busy

@@ -54,7 +54,8 @@ def preview(request: Message) -> Iterator[Message]:
         yield {"event": "variant", "seed": variant.seed, "ngf": variant.ngf, "files": files}
     if request["sheet"]:
         Path(request["sheet"]).write_bytes(sheet.png())
-    yield {"event": "done", "device": describe_device(device), "summary": source.describe(pipeline)}
+    summary, cautions = source.describe(pipeline), list(source.cautions(pipeline))
+    yield {"event": "done", "device": describe_device(device), "summary": summary, "cautions": cautions}
 
 
 def cancel(request: Message) -> Iterator[Message]:

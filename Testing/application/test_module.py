@@ -55,10 +55,6 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
         "--recipe",
         folder / "cli/recipes/scan_palette_seed1.json",
         "--stages",
-        "-n",
-        2,
-        "--seed",
-        1,
         "--sheet",
         "--json",
     )
@@ -66,7 +62,7 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "scan_palette.png").read_bytes().startswith(b"\x89PNG")
     variants = json.loads((tmp_path / "scan_palette.json").read_text())["variants"]
-    assert [variant["seed"] for variant in variants] == [1, 2]
+    assert [variant["seed"] for variant in variants] == [1]
     for variant in variants:
         for kind in ("image", *STAGES):
             ours, theirs = (nib.load(place / variant[kind]) for place in (tmp_path, folder / "cli"))

@@ -127,3 +127,37 @@ def test_the_reference_page_is_up_to_date_with_a_picture_of_each_transform():
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/reference.py"))
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/reference.py"
     assert {path.stem for path in script["PICTURES"].iterdir()} == {*TRANSFORMS, "stages"}
+
+
+@each_step
+def test_nan_and_infinite_voxels_are_background_and_mixed_precision_changes_nothing(step):
+    images, labels = phantoms()
+    spoiled = images.clone()
+    spoiled[0, 0, 9, 9, 9], spoiled[0, 1, 9, 9, 9] = torch.nan, torch.inf
+    images[..., 9, 9, 9] = images.min()
+    with torch.autocast("cpu"):
+        result, _ = Pipeline("", (step,))(spoiled, labels, seed=0)
+    assert torch.equal(result, Pipeline("", (step,))(images, labels, seed=0)[0])
+
+
+def test_normalising_takes_arrays_and_any_type():
+    image = np.rint(phantom()[0])
+    tissue, holed = image > 0, np.where(image > 0, image, np.nan)
+    holed[0, 0, 0] = 0
+    expected = tissue * (image - image[tissue].mean()) / image[tissue].std()
+    for given in (image.astype(np.int16), torch.tensor(image).byte(), torch.tensor(image).half(), holed):
+        np.testing.assert_allclose(pl.normalise(given), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["noise-fill", "synthseg-em", "srcsm"])
+def test_training_on_a_normalised_scan_synthesises_what_the_preview_of_the_raw_one_shows(name):
+    image, labels = (torch.from_numpy(array)[None, None] for array in phantom())
+    for seed in range(4):
+        raw, normalised = (pl.recipe(name)(one, labels, seed=seed)[0] for one in (image, pl.normalise(image)))
+        assert (raw - normalised).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("given", [{"pairs": (2, 3)}, {"pairs": [(2, 3), (3, 4)]}, {"spacing": 2}])
+def test_faulty_arguments_are_refused(given):
+    with pytest.raises(pl.UserError, match="must be"):
+        pl.recipe("baseline")(*phantoms(), **given)

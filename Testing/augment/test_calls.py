@@ -1,5 +1,6 @@
 """Steps that name other code, with the real TorchIO and MONAI."""
 
+import shutil
 import sys
 
 import numpy as np
@@ -125,3 +126,38 @@ def test_editing_the_code_changes_what_a_run_is_keyed_by(recipe_of, tmp_path):
     before = step.code_digest
     (tmp_path / "own_steps.py").write_text(OWN_CODE.replace("by=1", "by=2"))
     assert step.code_digest != before
+
+
+def test_a_module_is_never_mistaken_for_another_recipes_of_the_same_name(recipe_of, tmp_path):
+    first = recipe_of("own_steps.darken")
+    shutil.copytree(tmp_path, copy := tmp_path / "copy")
+    pl.recipe(first)
+    with pytest.raises(pl.UserError, match=r"copy.own_steps\.py is taken by"):
+        pl.recipe(copy / first.name)
+
+
+@pytest.mark.parametrize("path", ["torchio.RandomAnisotropy", "monai.transforms.RandSimulateLowResolution"])
+def test_a_loss_of_resolution_is_no_movement(recipe_of, path):
+    assert len(pl.recipe(recipe_of(path)).steps) == 1
+
+
+def test_arguments_mean_what_was_typed(recipe_of):
+    typed = "{a: '(1, 2.5)', b: None, c: no, d: .5, e: 007, f: nearest, g: [-1, TRUE]}"
+    [step] = find_recipe(recipe_of(f"{{path: a.b, arguments: {typed}}}")).steps
+    assert step.arguments == {
+        "a": [1, 2.5],
+        "b": None,
+        "c": False,
+        "d": 0.5,
+        "e": "007",
+        "f": "nearest",
+        "g": [-1, True],
+    }
+    with pytest.raises(pl.UserError, match="Write a pair as"):
+        find_recipe(recipe_of("{path: a.b, arguments: {a: (1, 2)}}"))
+
+
+def test_what_code_prints_stays_out_of_the_results(recipe_of, capsys):
+    with pytest.raises(pl.UserError, match="returned NoneType"):
+        pl.recipe(recipe_of("builtins.print"))(*tensors())
+    assert not capsys.readouterr().out

@@ -38,6 +38,11 @@ def test_the_forms_of_a_recipe():
     ]
 
 
+def test_a_synthesis_that_is_switched_off_stays_off_in_the_variant_form():
+    [step] = Recipe.model_validate({"steps": [{"palette": {"p": 0}}]}).as_variants()
+    assert step.p == 0
+
+
 def test_arms_share_the_draws_of_the_steps_that_they_share():
     image, labels = tensors()
     for seed in range(10):
@@ -71,6 +76,10 @@ def test_a_recipe_file_is_read_as_typed_and_survives_storing(tmp_path):
         ("steps: [{palette: {gain: [2, 1]}}]", "lower bound"),
         ("steps: [noise, rotate]", "spatial steps must come first"),
         ("steps:\n\t- noise", "line 2.*not tabs"),
+        ("steps: [noise, {noise: {sd: 0.1}}]", "steps, item 2, sd: expected a list"),
+        ("steps: [{rotate: {degrees: [-9, 9]}}]", "one number"),
+        ("steps: [{palette: 0.5}]", "expected settings"),
+        ("steps: [synthseg-em]", "That is a recipe"),
         ("base: auglabb", "Did you mean 'auglab'"),
         ("steps: [torchio.RandomMotion]", "call: torchio.RandomMotion"),
         ("steps:\n- palette:\n  p: 1", "indented"),
@@ -93,6 +102,7 @@ def test_another_base_keeps_its_steps_in_the_variant_form():
     assert names("auglab+palette", training=True)[:5] == ["rotate", "scale", "flip", "palette", "invert"]
     assert set(names("auglab")) - set(names("auglab", blur=False)) == {"smooth", "low-resolution"}
     assert names("ct-noise+ct-rotate+ct_shift", training=True) == ["rotate", "shift", "noise"]
+    assert find_recipe("ct-rotate+palette").base == "baseline"
     assert find_recipe("baseline+gin").as_trained() == find_recipe("gin").as_trained()
     with pytest.raises(pl.UserError, match="Did you mean 'palette'"):
         pl.recipe("auglab+palete")

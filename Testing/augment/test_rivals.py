@@ -105,6 +105,13 @@ def test_only_em_lets_synthseg_see_unlabelled_anatomy():
     assert max(gaps[False]) < 0.15 and np.median(gaps[True]) > 1.5
 
 
+def test_without_labels_or_em_synthseg_keeps_texture_by_chance_alone():
+    image = torch.from_numpy(phantom(shape=(50, 54, 48))[0])[None, None]
+    paint = pl.recipe("synthseg", blur=False)
+    kept = [pl.ngf(image, paint(image, seed=seed)[0]) for seed in range(9)]
+    assert np.median(kept) == pytest.approx(1 / 3, abs=0.01)
+
+
 def plain_net(net, x):
     channels = [np.pad(x.astype(float), 4, "symmetric")]
     for depth, (weights, biases) in enumerate(net.layers, 1):
@@ -139,7 +146,7 @@ def test_srcsm_is_near_a_plain_network_per_label_on_the_whole_image(seed, shape)
     labels[tuple(slice(n // 4, n // 4 + 3) for n in shape)] = 4
     step, tissue = Srcsm(), image > 0
     shift, scale, net_seed = drawn = step.draw(np.random.default_rng(seed), image.ndim)
-    x = np.where(tissue, image, np.sort(image[tissue])[2])
+    x = np.maximum(image, np.sort(image[tissue])[2])
     low, high = np.percentile(x, [5, 95])
     x = np.maximum(-1, (2 * (x - low) / (high - low) - 1 + shift) * scale)
     total = 0
@@ -167,7 +174,7 @@ def test_matching_gives_the_mean_cdf_in_the_scans_own_order():
 
 @pytest.mark.parametrize(
     ("recipe", "low", "high"),
-    [("auglab", 0.65, 0.95), ("noise-fill", 0.35, 0.6), ("synthseg-em", 0.35, 0.6), ("synthseg", 0.25, 0.38)],
+    [("auglab", 0.65, 0.95), ("noise-fill", 0.35, 0.6), ("synthseg-em", 0.35, 0.6)],
 )
 def test_mean_ngf_on_a_real_flair_is_near_the_published_figure(public_data, monkeypatch, recipe, low, high):
     monkeypatch.undo()

@@ -36,8 +36,29 @@ def test_a_variant_comes_again_from_python_and_from_its_record(cli, files, tmp_p
     forms = {"blur": form != "--no-blur", "training": form == "--as-trained"}
     made = pl.variant(pl.read(scan), pl.read(labels), recipe=recipe, seed=5, **forms)
     assert np.array_equal(made.image.array, written) and made.ngf == pytest.approx(entry["ngf"])
-    cli("augment", scan, "--labels", labels, "--recipe", record, "--seed", 5, "-n", 1, "-o", tmp_path / "b")
+    cli("augment", scan, "--labels", labels, "--recipe", record, "-o", tmp_path / "b")
     assert np.array_equal(pl.read(tmp_path / "b" / entry["image"]).array, written)
+
+
+def test_a_record_is_not_replayed_without_its_labels_nor_trained_as_the_recipe(cli, files, cohort, tmp_path):
+    scan, labels = files
+    cli("augment", scan, "--labels", labels, "-n", 1, "-o", tmp_path / "a")
+    options = ("--recipe", tmp_path / "a/scan_palette.json", "-o", tmp_path / "b")
+    assert "labels.nii.gz. Give them" in cli("augment", scan, *options).err
+    assert "only its variant form" in cli("train", cohort, "--contrast", "T1w", *options).err
+
+
+@pytest.mark.parametrize(
+    ("recipe", "caution"), [("ct-rotate", "no steps in this form"), ("synthseg", "pure noise")]
+)
+def test_variants_that_show_nothing_come_with_a_warning(cli, files, tmp_path, recipe, caution):
+    assert caution in cli("augment", files[0], "--recipe", recipe, "-n", 1, "-o", tmp_path / "a").err
+
+
+def test_what_a_shift_brings_into_a_ct_is_not_counted_as_its_body():
+    image = phantom(shape=(60, 60, 60))[0]
+    ct = pl.Volume(np.where(image > 0, image, -1000), np.eye(4))
+    assert min(pl.variant(ct, recipe="ct-shift", training=True, seed=seed).ngf for seed in range(6)) > 0.99
 
 
 def test_the_stages_are_written_on_the_scans_grid(cli, files, tmp_path):

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from palettelab.adapters.axes import Axes
+from palettelab.augment.pipeline import label_pairs
 from palettelab.augment.recipes import find_recipe
 from palettelab.files import UserError
 
@@ -54,7 +55,7 @@ class RandReciped(Randomizable, MapTransform):
             raise UserError(f"`keys` must name an image besides the label map '{label_key}'.")
         MapTransform.__init__(self, images, allow_missing_keys)
         self.label_key, self.fill, self.hu_per_unit = label_key, fill, hu_per_unit
-        self.pairs = None if pairs is None else tuple(pairs)
+        self.pairs = label_pairs(pairs)
         self.pipeline = find_recipe(recipe).pipeline(training=training, blur=blur)
         self._seed = 0
 

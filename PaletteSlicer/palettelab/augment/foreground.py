@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from palettelab.tensors.primitives import look_up, sample_positions, slabs
+from palettelab.tensors.primitives import finite, from_array, look_up, new_volume, sample_positions, slabs
 
 DARKEST = 0.01  # of the intensity range; what is darker is background
 OUTLIERS = 2  # sampled voxels at each end that do not count towards the range
@@ -54,6 +55,22 @@ class Foreground:
         spread = high >= low
         return low.where(spread, self.background), high.where(spread, self.background)
 
+    def without_strays(self, image: Tensor) -> Tensor:
+        """A copy in which no voxel is so far beyond the tissue's range that it decides a sum of squares."""
+        low, high = self.tissue_range()
+        margin = (2 * (high - low)).masked_fill(high == low, torch.inf)
+        return torch.clamp(image, low - margin, high + margin, out=new_volume(image.shape, image))
+
+    def above_background(self, image: Tensor) -> Tensor:
+        """Each voxel's height above the darkest tissue, where the background is put.
+
+        Normalising leaves the background at the tissue's mean, and this makes it dark again.
+        """
+        darkest, heights = self.tissue_range()[0], self.without_strays(image)
+        for part in slabs(image):
+            heights[part].sub_(darkest).clamp_(min=0).mul_(self.mask(image[part]))
+        return heights
+
     def standardise_(self, target: Tensor, image: Tensor) -> Tensor:
         """Z-score `target` in place over the tissue of `image`, and zero the rest. Flat tissue becomes 1."""
         weights = self.mask(self.values)
@@ -75,13 +92,11 @@ class Foreground:
         return target
 
 
-def normalise(image: Tensor) -> Tensor:
+def normalise(image: Tensor | np.ndarray) -> Tensor:
     """One channel, z-scored over its foreground, on a background of zero."""
+    image = finite(from_array(image) if isinstance(image, np.ndarray) else image.detach().float())
     foreground = Foreground.of(image)
-    low, high = foreground.tissue_range()
-    # A stray voxel far outside the range would otherwise decide the standard deviation.
-    margin = (2 * (high - low)).masked_fill(high == low, torch.inf)
-    return foreground.standardise_(image.clamp(low - margin, high + margin).contiguous(), image)
+    return foreground.standardise_(foreground.without_strays(image), image)
 
 
 def tissue_sd(image: Tensor) -> float:

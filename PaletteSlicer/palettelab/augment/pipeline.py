@@ -1,9 +1,11 @@
 """Runs a list of transforms on a batch, or on a patch of a volume."""
 
+import math
 import operator
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 
@@ -16,7 +18,7 @@ from palettelab.augment.transform import Context, Intensity, Spatial, Transform,
 from palettelab.augment.transforms.call import Call
 from palettelab.augment.transforms.palette import RegionFill
 from palettelab.files import UserError
-from palettelab.tensors.primitives import stack
+from palettelab.tensors.primitives import finite, stack
 
 
 @dataclass(frozen=True)
@@ -56,29 +58,35 @@ class Pipeline:
             raise UserError(
                 f"Labels must have the shape {[len(images), 1, *shape]}, not {list(labels.shape)}."
             )
-        steps = (1.0,) * len(shape) if spacing is None else tuple(map(float, spacing))
-        if len(steps) != len(shape) or min(steps) <= 0:
+        steps = (1.0,) * len(shape) if spacing is None else tuple(map(float, np.ravel(spacing)))
+        if len(steps) != len(shape) or not min(steps) > 0:
             raise UserError(f"The spacing must be {len(shape)} positive numbers, not {spacing}.")
         if not hu_per_unit > 0:
             raise UserError(f"hu_per_unit must be positive, not {hu_per_unit}.")
         if seed is None:
             seed = int(torch.randint(2**62, ()))
-        context = Context(steps, None if pairs is None else tuple(pairs), None, fill, hu_per_unit, on_stage)
+        context = Context(steps, label_pairs(pairs), None, fill, hu_per_unit, on_stage)
         given = labels
         if labels is not None and labels.dtype in (torch.uint16, torch.uint32, torch.uint64):
             labels = labels.int()  # torch can do little else with these types
-        samples = [
-            self.patch(
-                image.detach().float(),
-                None if labels is None else labels[index],
-                (0,) * len(shape),
-                shape,
-                (int(seed) % 2**64, index),
-                context,
-                images.device,
-            )
-            for index, image in enumerate(images)
-        ]
+        # A caller's mixed precision would otherwise reach the convolutions.
+        with (
+            torch.autocast(images.device.type, enabled=False)
+            if torch.is_autocast_enabled(images.device.type)
+            else nullcontext()
+        ):
+            samples = [
+                self.patch(
+                    _finite_channels(image.detach().float()),
+                    None if labels is None else labels[index],
+                    (0,) * len(shape),
+                    shape,
+                    (int(seed) % 2**64, index),
+                    context,
+                    images.device,
+                )
+                for index, image in enumerate(images)
+            ]
         result = stack([image for image, _ in samples])
         if result.untyped_storage() is images.untyped_storage():
             result = result.clone()
@@ -152,6 +160,25 @@ class Pipeline:
             rng = np.random.default_rng([zlib.crc32(step.stream.encode()), seen[step.stream], *key])
             if rng.random() < step.p:
                 yield step, rng
+
+
+def label_pairs(pairs: Iterable[tuple[int, int]] | None) -> tuple[tuple[int, int], ...] | None:
+    if pairs is None:
+        return None
+    listed = tuple(pairs)
+    if any(np.shape(pair) != (2,) for pair in listed) or len(
+        {int(v) for pair in listed for v in pair}
+    ) < 2 * len(listed):
+        raise UserError(f"Pairs must be like [(1, 2), (3, 4)], with no label twice, not {pairs}.")
+    return listed
+
+
+def _finite_channels(image: Tensor) -> Tensor:
+    return (
+        image
+        if image.is_cpu and math.isfinite(image.sum())
+        else stack([finite(channel) for channel in image])
+    )
 
 
 def _swap(labels: Tensor, pairs: Iterable[tuple[int, int]]) -> Tensor:

@@ -17,6 +17,7 @@ from palettelab.data.config import Settings, read_config, validate
 from palettelab.data.layouts.listing import typed_path
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_document, read_json
+from palettelab.files.variant_names import AS_TRAINED
 
 MOST_STEPS = 200
 
@@ -37,6 +38,8 @@ def _parse_step(given: Any, info: ValidationInfo) -> Any:
     [(name, parameters)] = given.items()
     if _spelled(name) not in TRANSFORMS:
         hint = f"Write 'call: {name}' to import it." if "." in name else suggest(name, TRANSFORMS)
+        if (entry := BUILT_IN.get(_spelled(name))) and entry.step:
+            hint = f"That is a recipe, and `palettelab recipes {_spelled(name)}` shows its step."
         raise ValueError(f"there is no transform '{name}'. {hint}")
     return TRANSFORMS[_spelled(name)].model_validate(parameters or {}, context=info.context)
 
@@ -67,10 +70,10 @@ class Recipe(Settings):
             raise ValueError(f"there is no base '{base}'. {suggest(base, BASES)}")
         return _spelled(base)
 
-    @field_validator("steps", mode="before")
+    @field_validator("name", "base", "steps", mode="before")
     @classmethod
-    def _may_be_empty(cls, steps: Any) -> Any:
-        return steps or ()
+    def _may_be_empty(cls, given: Any, info: ValidationInfo) -> Any:
+        return given or cls.model_fields[str(info.field_name)].default
 
     @field_validator("steps")
     @classmethod
@@ -89,7 +92,9 @@ class Recipe(Settings):
         own = [step for step in self.steps if not step.moves_voxels]
         steps = own if own and self.base == "baseline" else self.as_trained()
         return tuple(
-            step.model_copy(update={"p": 1.0}) if isinstance(step, Intensity) and step.synthesis else step
+            step.model_copy(update={"p": 1.0})
+            if isinstance(step, Intensity) and step.synthesis and step.p
+            else step
             for step in steps
             if not step.moves_voxels
         )
@@ -118,6 +123,13 @@ class Replay(Recipe):
     """The steps that stored variants were made with, which are in their final form already."""
 
     def as_variants(self) -> tuple[Transform, ...]:
+        return self.steps
+
+    def as_trained(self) -> tuple[Transform, ...]:
+        if not self.name.endswith(AS_TRAINED):
+            raise UserError(
+                f"The record of '{self.name}' holds only its variant form. To train, name the recipe itself."
+            )
         return self.steps
 
 
@@ -163,12 +175,16 @@ def recipe(name: str | PathLike[str], *, blur: bool = True, training: bool = Fal
 
 
 def _joined(parts: list[Recipe]) -> Recipe:
-    """The steps of all parts, on the base that is among them, or else on the first one's."""
+    """The steps of all parts, on the base that is among them, or else on the first that one has."""
     name, bases = "+".join(part.name for part in parts), [part.base for part in parts if not part.steps]
     if len(bases) > 1:
         raise UserError(f"The recipe '{name}' has {len(bases)} bases. Keep one.")
     steps = _in_order(tuple(step for part in parts for step in part.steps))
-    return Recipe(name=name, base=[*bases, parts[0].base][0], steps=steps)
+    return Recipe(
+        name=name,
+        base=[*bases, *(part.base for part in parts if part.base != "none"), "none"][0],
+        steps=steps,
+    )
 
 
 def _stored(path: Path, to_run: bool) -> Recipe:

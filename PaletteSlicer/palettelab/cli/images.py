@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from palettelab.cli.console import number, print_json, showing_progress
-from palettelab.cli.options import Device, Json, Output, Recipe, Seed, app
+from palettelab.cli.options import Device, Json, Output, Recipe, app
 
 
 @app.command()
@@ -17,8 +17,12 @@ def augment(
         Path | None, typer.Option(metavar="FILE", help="Its labels, which most recipes use.")
     ] = None,
     recipe: Recipe = "palette",
-    count: Annotated[int, typer.Option("-n", "--count", min=1, help="How many, with seeds counting up.")] = 4,
-    seed: Seed = 0,
+    count: Annotated[
+        int | None, typer.Option("-n", "--count", min=1, help="How many: 4, or as many as a record has.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**32 - 1, help="The first: 0, or a record's own.")
+    ] = None,
     no_blur: Annotated[
         bool, typer.Option("--no-blur", help="Turn every blur and resolution step off.")
     ] = False,

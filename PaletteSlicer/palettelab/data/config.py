@@ -12,6 +12,11 @@ from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_text
 
 LONGEST_YAML = 1_000_000
+_CAUSES = {
+    "missing": "this setting is required",
+    "tuple_type": "expected a list, as [a, b] or as lines that start with a dash",
+    "model_type": "expected settings, as {name: value}",
+}
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -75,11 +80,14 @@ def validate(content: dict[str, Any], model: type[Model], path: Path) -> Model:
 
 
 def _sentences(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors():
-        where = ".".join(map(str, problem["loc"]))
-        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        if problem["type"] == "missing":
-            cause = "this setting is required"
-        elif problem["type"] != "value_error" and isinstance(problem["input"], str):
+    problems = error.errors()
+    # A list whose items were all refused is also reported as too short.
+    for problem in [problem for problem in problems if problem["type"] != "too_short"] or problems:
+        places = (f", item {part + 1}" if isinstance(part, int) else f", {part}" for part in problem["loc"])
+        where = "".join(places).removeprefix(", ")
+        cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] not in ("value_error", "missing") and isinstance(problem["input"], str):
             cause += f", not '{problem['input']}'"
+        elif problem["type"] in ("float_type", "int_type") and isinstance(problem["input"], list):
+            cause = "expected one number, not a list"
         yield f"{where}{': ' if where else ''}{cause}{'' if cause.endswith('?') else '.'}"

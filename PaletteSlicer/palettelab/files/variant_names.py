@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from palettelab.files.documents import file_name, image_stem, write_document
+from palettelab.files.documents import file_name, image_stem, read_json, write_document
+from palettelab.files.errors import UserError
 
+AS_TRAINED = "_as-trained"
 STAGES = ("clusters", "cells", "fill", "label_remap")
 
 
@@ -20,7 +22,7 @@ class VariantNames:
 
     @property
     def form(self) -> str:
-        return "_no-blur" * (not self.blur) + "_as-trained" * self.as_trained
+        return "_no-blur" * (not self.blur) + AS_TRAINED * self.as_trained
 
     @property
     def stem(self) -> str:
@@ -51,3 +53,16 @@ class VariantNames:
         for variant in summary["variants"]:
             record = folder / "recipes" / f"{self.stem}_seed{variant['seed']}.json"
             write_document(record, "variants", {**document, "variants": [variant]})
+
+
+def choose_seeds(recipe: str, seed: int | None, count: int | None, labelled: bool) -> range:
+    """The seeds to run. Where the recipe is the record of earlier variants, they default to its own."""
+    path = Path(recipe)
+    record = read_json(path) if path.suffix.lower() == ".json" and path.is_file() else {}
+    if seed is None and (variants := record.get("variants")):
+        if record.get("source_labels") and not labelled:
+            raise UserError(
+                f"{path}: made with the labels {record['source_labels']}. Give them with --labels."
+            )
+        seed, count = variants[0]["seed"], count or len(variants)
+    return range(seed or 0, (seed or 0) + (count or 4))

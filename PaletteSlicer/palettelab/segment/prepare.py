@@ -42,7 +42,7 @@ def prepare_image(volume: Volume, plan: Plan, device: torch.device) -> Tensor:
             f"{volume.name}: at the model's spacing this scan has {shape.prod():.3g} voxels, past the limit "
             f"of {MOST_PLANNED_VOXELS:,}. Check the voxel size in its header."
         )
-    image = normalise(finite(from_array(ras.array)).to(device))
+    image = normalise(from_array(ras.array).to(device))
     if not image.any():
         log.warning("%s: every voxel has the same value.", volume.name)
     if (shape == size).all():

@@ -1,5 +1,6 @@
 """Building blocks that keep a CPU in its cache and never make a GPU wait for the host."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -23,10 +24,10 @@ def from_array(array: np.ndarray) -> Tensor:
 
 def finite(image: Tensor) -> Tensor:
     """A scan whose NaN and infinite voxels have its lowest value, as background."""
-    if image.sum().isfinite():
+    if image.is_cpu and math.isfinite(image.sum()):
         return image
     usable = image.isfinite()
-    return image.where(usable, image[usable].min() if usable.any() else 0.0)
+    return image.where(usable, image.where(usable, torch.inf).amin().nan_to_num(posinf=0))
 
 
 def send(values: ArrayLike, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:

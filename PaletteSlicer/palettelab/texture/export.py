@@ -1,5 +1,6 @@
 """Variants and NGF maps, from files to files."""
 
+import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from palettelab.data.volume import read, read_labels, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.progress import Progress, silent
-from palettelab.files.variant_names import VariantNames
+from palettelab.files.variant_names import VariantNames, choose_seeds
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
 from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
 
+log = logging.getLogger(__name__)
 WRITERS = 4
 
 
@@ -25,8 +27,8 @@ def augment_file(
     *,
     labels: Path | None = None,
     recipe: str = "palette",
-    count: int = 4,
-    seed: int = 0,
+    count: int | None = None,
+    seed: int | None = None,
     blur: bool = True,
     as_trained: bool = False,
     maps: bool = False,
@@ -37,8 +39,11 @@ def augment_file(
 ) -> dict[str, Any]:
     """Write variants with seeds counting up from `seed`, and return the summary that lies beside them."""
     pipeline = find_recipe(recipe).pipeline(training=as_trained, blur=blur)
+    seeds = choose_seeds(recipe, seed, count, labels is not None)
     volume, mask = read(image), read_labels(labels) if labels else None
     source = Source(volume, mask, choose_device(device))
+    for caution in source.cautions(pipeline):
+        log.warning("%s", caution)
     names = VariantNames(image, pipeline.name, blur, as_trained)
     summary: dict[str, Any] = {
         "source": image.name,
@@ -50,20 +55,18 @@ def augment_file(
     # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
     with staged_files(output, filter(None, [image, labels])) as stage, ThreadPoolExecutor(WRITERS) as pool:
         writes: list[Future[None]] = []
-        for done, variant in enumerate(
-            source.variants(pipeline, range(seed, seed + count), maps or sheet, stages), 1
-        ):
+        for done, variant in enumerate(source.variants(pipeline, seeds, maps or sheet, stages), 1):
             files = {}
             for kind, made in variant.volumes().items():
                 if maps or kind != "ngf_map":
                     files[kind] = name = names.volumes(variant.seed)[kind]
                     (stage / name).parent.mkdir(exist_ok=True)
                     writes.append(pool.submit(write, stage / name, made))
-            while len(writes) > (WRITERS if done < count else 0):
+            while len(writes) > (WRITERS if done < len(seeds) else 0):
                 writes.pop(0).result()
             summary["variants"].append({"seed": variant.seed, "ngf": variant.ngf, **files})
             contact_sheet.add(variant)
-            progress("Making variants", done / count)
+            progress("Making variants", done / len(seeds))
         if sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
         names.write_records(stage, summary)

@@ -12,6 +12,7 @@ import torch
 from palettelab.augment.foreground import normalise, tissue_sd
 from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.recipes import dump_step, find_recipe
+from palettelab.augment.transforms.synthseg import SynthSeg
 from palettelab.data.grids import labels_onto
 from palettelab.data.label_names import left_right_pairs
 from palettelab.data.volume import Volume
@@ -76,7 +77,9 @@ class Source:
             image, labels = pipeline(start, self._labels, seed=seed, on_stage=on_stage, **scan)
             texture = self.texture
             if pipeline.moves_voxels:
-                texture = Texture(pipeline.movements()(self._image, seed=seed, **scan)[0])
+                texture = Texture(
+                    pipeline.movements()(self._image, seed=seed, fill=float(self._image.amin()), **scan)[0]
+                )
             similarity = texture.compare(image, with_maps)
             yield Variant(
                 seed,
@@ -86,6 +89,15 @@ class Source:
                 None if similarity.map is None else self._on_own_grid(similarity.map),
                 {name: self._on_own_grid(stage[None, None]) for name, stage in stages.items()},
             )
+
+    def cautions(self, pipeline: Pipeline) -> Iterator[str]:
+        """Why the variants may be less than the user hopes for."""
+        if self._image.amin() == self._image.amax():
+            yield f"{self.volume.name}: every voxel has the same value."
+        if not pipeline.steps:
+            yield f"'{pipeline.name}' has no steps in this form. Voxels move only as trained."
+        if self.labels is None and any(isinstance(step, SynthSeg) and not step.em for step in pipeline.steps):
+            yield "SynthSeg without EM paints from the labels, and there are none, so it gives pure noise."
 
     def describe(self, pipeline: Pipeline) -> dict[str, Any]:
         """What must be kept beside a seed to make its variant again, and to read its NGF."""
@@ -100,7 +112,7 @@ def variant(
     volume: Volume,
     labels: Volume | None = None,
     *,
-    recipe: str | PathLike[str] = "palette",
+    recipe: str | PathLike[str] | Pipeline = "palette",
     seed: int = 0,
     blur: bool = True,
     training: bool = False,
@@ -112,6 +124,8 @@ def variant(
         raise UserError(
             "A variant is made of volumes, as `pl.read` gives them. For tensors, use `pl.recipe`."
         )
-    pipeline = find_recipe(recipe).pipeline(training=training, blur=blur)
+    pipeline = (
+        recipe if isinstance(recipe, Pipeline) else find_recipe(recipe).pipeline(training=training, blur=blur)
+    )
     mask = labels and replace(labels, array=as_labels(labels.array, labels.name))
     return next(Source(volume, mask, choose_device(device)).variants(pipeline, [seed], True, stages))

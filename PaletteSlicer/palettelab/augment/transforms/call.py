@@ -1,15 +1,16 @@
 """A step that names its code by import path: the user's own, TorchIO's or MONAI's."""
 
+import ast
 import hashlib
 import inspect
-import json
 import pkgutil
 import random
-import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
+from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from torch import Tensor
 from palettelab.augment.transform import Context, Transform
 from palettelab.files import UserError
 
+_TRUTHS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 _MONAI_MOVERS = tuple(f"monai.transforms.{group}" for group in ("spatial", "croppad"))
 
 
@@ -45,6 +47,8 @@ class Call(Transform):
     @field_validator("arguments", mode="before")
     @classmethod
     def _as_typed(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (odd := [key for key in given if not key.isidentifier()]):
+            raise ValueError(f"'{odd[0]}' is not a keyword. Write a pair as [1, 2]")
         return _typed(given or {})
 
     @model_validator(mode="after")
@@ -58,13 +62,27 @@ class Call(Transform):
         if self._folder and str(self._folder) not in sys.path:
             sys.path.append(str(self._folder))
         with self._blamed("cannot be imported"):
+            self._require_own_module()
             target = pkgutil.resolve_name(self.path)
         if not callable(target):
             raise UserError(f"The step '{self.path}' is not a function or a transform class.")
         return target
 
+    def _require_own_module(self) -> None:
+        """Python knows one module by a name, so another recipe's, or a package, could stand in for ours."""
+        name = self.path.replace(":", ".").split(".")[0]
+        if self._folder and (beside := PathFinder.find_spec(name, [str(self._folder)])) and beside.origin:
+            loaded = getattr(import_module(name), "__file__", None)
+            if not loaded or not Path(loaded).samefile(beside.origin):
+                raise UserError(
+                    f"the name of {beside.origin} is taken by {loaded or 'Python'}. Rename the file"
+                )
+
     @property
     def moves_voxels(self) -> bool:
+        # These are filed as spatial, but put every voxel back where it was.
+        if self._derives_from("torchio.", "Anisotropy") or self._derives_from("monai.", "LowResolution"):
+            return False
         if self._derives_from("torchio."):
             return not self._derives_from("torchio.transforms.intensity_transform")
         return self.moves or self._derives_from(_MONAI_MOVERS) or self._derives_from("monai.", "Deform")
@@ -83,7 +101,7 @@ class Call(Transform):
         mask = torch.zeros_like(image[:1], dtype=torch.uint8) if labels is None else labels
         with _seeded(seed % 2**32), self._blamed("failed"):
             made, moved = self._run(image.cpu().clone(), mask.cpu().clone(), seed % 2**32, context)
-            made, moved = (torch.as_tensor(part).detach().as_subclass(Tensor) for part in (made, moved))
+            made, moved = map(_as_tensor, (made, moved))
         if made.shape != image.shape or moved.shape != mask.shape:
             raise UserError(
                 f"The step '{self.path}' changed the shape {list(image.shape)} to {list(made.shape)}."
@@ -123,7 +141,8 @@ class Call(Transform):
     @contextmanager
     def _blamed(self, fault: str) -> Iterator[None]:
         try:
-            yield
+            with redirect_stdout(sys.stderr):
+                yield
         except Exception as error:
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             raise UserError(f"The step '{self.path}' {fault}: {cause.rstrip('.')}.") from error
@@ -160,6 +179,14 @@ def _run_monai(
     return made["image"], made["labels"]
 
 
+def _as_tensor(result: Any) -> Tensor:
+    if not isinstance(result, Tensor | np.ndarray):
+        raise UserError(f"it returned {type(result).__name__}, not a tensor or an array")
+    return (
+        result.detach().as_subclass(Tensor) if isinstance(result, Tensor) else torch.from_numpy(result.copy())
+    )
+
+
 def _takes(work: Any, parameter: str) -> bool:
     with suppress(ValueError):  # compiled functions have no signature
         return parameter in inspect.signature(getattr(work, "forward", work)).parameters
@@ -173,8 +200,9 @@ def _typed(given: Any) -> Any:
     if isinstance(given, list | tuple):
         return [_typed(value) for value in given]
     if isinstance(given, str):
-        with suppress(ValueError):
-            return float(given) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)", given) else json.loads(given.lower())
+        with suppress(ValueError, SyntaxError):
+            value = ast.literal_eval(_TRUTHS.get(given.lower(), given))
+            return _typed(value) if isinstance(value, tuple) else value
     return given
 
 

@@ -91,11 +91,10 @@ class Srcsm(RandomNets):
         shift, scale, seed = drawn
         foreground, regions = Foreground.of(image), LabelMap(labels, image, context)
         groups = list(self.draw_nets(np.random.default_rng(seed), image.ndim, regions.count))
-        tissue = foreground.mask(image)
-        scaled = _between_percentiles(image, tissue, foreground).add_(shift).mul_(scale).clamp_(min=-1)
+        scaled = _between_percentiles(image, foreground).add_(shift).mul_(scale).clamp_(min=-1)
         tiles = Tiles(scaled, max(nets.reach for _, nets in groups))
         classes = Tiles(regions.class_map(), MASK_RADIUS).windows(MASK_RADIUS).flatten(0, 2)
-        needed = _needed(classes, tiles.holding(tissue), regions.count)
+        needed = _needed(classes, tiles.holding(foreground.mask(image)), regions.count)
         shared = needed.sum(1) > 1
         sample = foreground.positions[
             torch.arange(NORM_SAMPLES, device=image.device) % len(foreground.positions)
@@ -119,15 +118,13 @@ class Srcsm(RandomNets):
         return foreground.standardise_(tiles.join(result), image)
 
 
-def _between_percentiles(image: Tensor, tissue: Tensor, foreground: Foreground) -> Tensor:
-    """The image with its 5th and 95th percentiles at ±1, once the background is its darkest value."""
-    darkest, brightest = foreground.tissue_range()
-    sample = torch.lerp(darkest, foreground.values, foreground.mask(foreground.values))
+def _between_percentiles(image: Tensor, foreground: Foreground) -> Tensor:
+    """The image on a dark background, with its 5th and 95th percentiles at ±1."""
+    heights = foreground.above_background(image)
+    sample = heights.take(foreground.positions)
     low, high = (sample.kthvalue(1 + int(share * len(sample))).values for share in (0.05, 0.95))
-    span = (high.where(high > low, brightest) - low).clamp(min=1e-30)
-    # The cap keeps a stray voxel from deciding the norms.
-    capped = image.clamp(max=3 * brightest - 2 * darkest)
-    return capped.sub_(darkest).mul_(tissue).add_(darkest - low).mul_(2 / span).sub_(1)
+    span = (high.where(high > low, heights.amax()) - low).clamp(min=1e-30)
+    return heights.sub_(low).mul_(2 / span).sub_(1)
 
 
 def _needed(classes: Tensor, tissue: Tensor, count: int) -> np.ndarray:

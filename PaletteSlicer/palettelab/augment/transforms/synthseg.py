@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from palettelab.augment.foreground import normalise
+from palettelab.augment.foreground import Foreground, normalise
 from palettelab.augment.label_map import LabelMap
 from palettelab.augment.mixture import binned, histograms, likeliest_components
 from palettelab.augment.transform import Context, Intensity, Ordered, Probability, new_seed
@@ -100,7 +100,7 @@ class SynthSeg(Intensity):
         gaussians = rng.random((regions.count, MOST_COMPONENTS, 2)) * limits[:, None]
         table = torch.view_as_complex(send(gaussians, image))
         if self.em:
-            indices = list(binned(image, regions))
+            indices = list(binned(Foreground.of(image).above_background(image), regions))
             counts = histograms(indices, regions.count)
             fits = ((counts[:1], drawn.background_components), (counts[1:], self.components))
             table = table.gather(1, torch.cat([likeliest_components(*fit) for fit in fits])).view(-1)
