@@ -6,12 +6,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from palettelab.data.channels import channel_names, stack_channels
 from palettelab.data.cohort import LABELS_MAY_LOSE, Cohort, Scan
 from palettelab.data.grids import require_within, same_grid
 from palettelab.data.layouts import read_cohort
@@ -21,6 +23,7 @@ from palettelab.metrics.labelmaps import label_values
 
 log = logging.getLogger(__name__)
 WARNINGS_SHOWN = 5
+INTENSITIES_PER_SCAN = 5_000
 
 
 @dataclass
@@ -35,6 +38,28 @@ class Inspection:
     content_digest: str = ""
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    affine: tuple[float, ...] = ()
+    stamps: dict[Path, tuple[int, int]] = field(default_factory=dict)
+    ignore: int | None = None
+
+    def load(self) -> tuple[list[Volume], Volume]:
+        """Every channel and the labels, provided that the files are still those that the digests are of."""
+        image, labels = self.scan.load()
+        channels = self.scan.with_channels(image)
+        for path, stamp in self.stamps.items():
+            if _stamp(path) != stamp:
+                raise UserError(f"{path}: has changed since the command began. Run the command again.")
+        return channels, labels
+
+    @cached_property
+    def labelled_intensities(self) -> np.ndarray:
+        """A sample of the labelled voxels' values, of the same size for every scan that has any."""
+        [image, *_], labels = self.load()
+        marks = labels.in_ras().array
+        values = image.in_ras().array[(marks > 0) & (marks != self.ignore)]
+        values = np.sort(values[np.isfinite(values)]).astype(float)
+        ranks = (np.arange(INTENSITIES_PER_SCAN) + 0.5) * len(values) / INTENSITIES_PER_SCAN
+        return values[ranks.astype(int)] if len(values) else values
 
 
 @dataclass(frozen=True)
@@ -46,7 +71,20 @@ class CheckedCohort:
 
     @property
     def labels(self) -> list[int]:
-        return sorted({label for found in self.inspections for label in found.labels})
+        return sorted({label for found in self.inspections for label in found.labels} - {self.cohort.ignore})
+
+    def cases(self, contrast: str | None) -> list[Inspection]:
+        """The labelled scans of a contrast, or the cases with the channels that a name like `A+B` lists."""
+        names = channel_names(self.cohort, contrast) if contrast and "+" in contrast else [contrast or ""]
+        first = self.cohort.contrast(names[0] or None)
+        if len(names) == 1:
+            return self.labelled(first)
+        by_image = {found.scan.image: found for found in self.inspections}
+        return [
+            _stacked(case, [by_image[path] for path in (case.image, *case.channels)])
+            for case in stack_channels(self.cohort, names)
+            if case.labels
+        ]
 
     def labelled(self, contrast: str | None = None) -> list[Inspection]:
         return [i for i in self.inspections if i.scan.labels and contrast in (None, i.scan.contrast)]
@@ -79,8 +117,9 @@ class CheckedCohort:
         return self
 
 
-def check_cohort(path: Path) -> CheckedCohort:
-    return inspect_cohort(read_cohort(path))
+def check_cohort(path: Path, ignore: int | None = None) -> CheckedCohort:
+    cohort = read_cohort(path)
+    return inspect_cohort(replace(cohort, ignore=ignore or cohort.ignore))
 
 
 def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
@@ -88,7 +127,7 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
     path = cohort.path
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         inspections = list(pool.map(lambda scan: _inspect(scan, needs_labels), cohort.scans))
-    errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *_repeats(inspections)]
+    errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *repeats(inspections)]
     warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
         errors.append(f"{path}: no scans were found.")
@@ -96,14 +135,16 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
         errors.append(f"{path}: no scan has a label file (in a CSV, in the column 'labels').")
     elif needs_labels and not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
+    named = {*cohort.label_names, cohort.ignore}.union(*cohort.regions.values())
     for i in inspections:
-        if cohort.label_names and (unnamed := sorted(set(i.labels) - set(cohort.label_names))):
+        i.ignore = cohort.ignore
+        if cohort.label_names and (unnamed := sorted(set(i.labels) - named)):
             warnings.append(f"{i.scan.labels}: holds values that the cohort does not name: {unnamed[:8]}.")
     return CheckedCohort(cohort, inspections, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
 
 
 def _inspect(scan: Scan, needs_labels: bool) -> Inspection:
-    found = Inspection(scan)
+    found = Inspection(scan, stamps={p: _stamp(p) for p in (scan.image, scan.labels) if p and p.is_file()})
     image = labels = None
     try:
         image = read(scan.image)
@@ -135,6 +176,7 @@ def _inspect(scan: Scan, needs_labels: bool) -> Inspection:
 def _inspect_image(image: Volume, found: Inspection) -> None:
     ras = image.in_ras()
     found.shape, found.spacing = ras.array.shape, tuple(round(step, 5) for step in ras.spacing)
+    found.affine = tuple(ras.affine.round(3).ravel().tolist())
     values = image.array
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         found.warnings.append(f"{image.name}: has NaN or infinite voxels, which are taken as background.")
@@ -144,6 +186,19 @@ def _inspect_image(image: Volume, found: Inspection) -> None:
     found.image_digest = _digest([], image)
 
 
+def _stacked(case: Scan, parts: list[Inspection]) -> Inspection:
+    facts = repr([parts[0].content_digest, *((part.image_digest, part.affine) for part in parts)])
+    stamps = {path: stamp for part in parts for path, stamp in part.stamps.items()}
+    digest = hashlib.sha256(facts.encode()).hexdigest()
+    return replace(parts[0], scan=case, content_digest=digest, stamps=stamps)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    """In whole seconds, on which the machines of a cluster agree."""
+    status = path.stat()
+    return status.st_size, int(status.st_mtime)
+
+
 def _digest(facts: Iterable[object], volume: Volume) -> str:
     array = volume.in_ras().array
     digest = hashlib.sha256(repr((list(map(str, facts)), array.shape)).encode())
@@ -151,7 +206,7 @@ def _digest(facts: Iterable[object], volume: Volume) -> str:
     return digest.hexdigest()
 
 
-def _repeats(inspections: list[Inspection]) -> list[str]:
+def repeats(inspections: list[Inspection]) -> list[str]:
     """The same voxels listed twice: under two subjects they would be trained on and tested on."""
     first: dict[str, Scan] = {}
     errors = []

@@ -1,12 +1,18 @@
 """A cohort: who was scanned in which contrast, and where the files are."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from palettelab.data.grids import labels_onto
+import numpy as np
+
+from palettelab.data.grids import channel_onto, labels_onto
+from palettelab.data.targets import Regions, Targets
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError, suggest
+from palettelab.files.documents import file_name
+from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels
 
 # A label file that serves several scans may reach past the field of view of some of them.
 LABELS_MAY_LOSE = 0.5
@@ -14,17 +20,45 @@ LABELS_MAY_LOSE = 0.5
 
 @dataclass(frozen=True)
 class Scan:
+    """`channels` are further images of the case. With a `mapping`, label values that it lacks become 0."""
+
     subject: str
     contrast: str
     image: Path
     labels: Path | None
+    channels: tuple[Path, ...] = ()
+    mapping: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def visit(self) -> str | None:
+        return next((part for part in reversed(self.image.parts[:-1]) if part.startswith("ses-")), None)
 
     def load(self) -> tuple[Volume, Volume]:
         """The image, and its labels on the same grid."""
         if self.labels is None:
             raise UserError(f"{self.image}: this scan has no labels.")
         image = read(self.image)
-        return image, labels_onto(read_labels(self.labels), image, LABELS_MAY_LOSE)
+        labels = labels_onto(read_labels(self.labels), image, LABELS_MAY_LOSE)
+        if self.mapping:
+            table = np.zeros(LARGEST_LABEL + 1, int)
+            table[[old for old, _ in self.mapping]] = [new for _, new in self.mapping]
+            labels = replace(labels, array=as_labels(table, labels.name)[labels.array])
+        return image, labels
+
+    def with_channels(self, image: Volume) -> list[Volume]:
+        """The image, and the further channels on its grid."""
+        return [image, *(channel_onto(read(path), image) for path in self.channels)]
+
+
+def name_scans(scans: Iterable[Scan], prefix: str = "") -> dict[str, Scan]:
+    """A different name for each scan, fit for a file."""
+    seen: Counter[str] = Counter()
+    named = {}
+    for scan in scans:
+        name = f"{prefix}{file_name(scan.subject)}_{file_name(scan.contrast)}"
+        seen[name.casefold()] += 1
+        named[name if seen[name.casefold()] == 1 else f"{name}.{seen[name.casefold()]}"] = scan
+    return named
 
 
 @dataclass
@@ -36,6 +70,17 @@ class Cohort:
     label_names: dict[int, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    regions: Regions = field(default_factory=dict)
+    ignore: int | None = None
+
+    @property
+    def name(self) -> str:
+        path = self.path.resolve()
+        return path.name if path.is_dir() else path.stem
+
+    def targets(self, regions: Regions | None = None, ignore: int | None = None) -> Targets:
+        """The regions and ignore label that a user gave, or else the cohort's own."""
+        return Targets(self.label_names, regions or self.regions, ignore or self.ignore)
 
     @property
     def labelled(self) -> list[Scan]:

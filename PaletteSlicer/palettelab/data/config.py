@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_text
@@ -18,6 +18,31 @@ _CAUSES = {
     "model_type": "expected settings, as {name: value}",
 }
 Model = TypeVar("Model", bound=BaseModel)
+
+
+def items(given: Any) -> Any:
+    """A list, which may have been typed without its brackets."""
+    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given or []
+
+
+def one_of(choices: Any) -> BeforeValidator:
+    """Takes a `Literal`'s values in any letter case and spacing, and names the nearest to a mistyped one."""
+    known = {re.sub(r"[\s_-]", "", choice): choice for choice in get_args(choices)}
+
+    def choose(given: Any) -> str:
+        if (typed := re.sub(r"[\s_-]", "", str(given).lower())) not in known:
+            raise ValueError(f"there is no choice '{given}'. {suggest(str(given), known.values())}")
+        return known[typed]
+
+    return BeforeValidator(choose)
+
+
+def _with_exponent(given: Any) -> Any:
+    return float(given) if re.fullmatch(r"[\d.]+[eE]\+?\d+", str(given)) else given
+
+
+Listed = BeforeValidator(items)
+Count = Annotated[int, BeforeValidator(_with_exponent), Field(ge=1)]
 
 
 class Settings(BaseModel):

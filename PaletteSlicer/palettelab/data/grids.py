@@ -8,6 +8,8 @@ import numpy as np
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
 
+LEAST_OVERLAP = 0.25
+
 
 def same_grid(first: Volume, second: Volume) -> bool:
     """Whether both have the same voxels in the world, in whatever axis order and direction."""
@@ -70,6 +72,16 @@ def image_onto(image: Volume, target: Volume) -> tuple[np.ndarray, np.ndarray]:
     whole = np.ones(image.array.shape, np.uint8)
     inside = affine_transform(whole, matrix, output_shape=shape, order=0, mode="grid-constant")
     return values, inside.view(bool)
+
+
+def channel_onto(channel: Volume, image: Volume) -> Volume:
+    """A further channel of a case on the grid of its first, with its lowest value where it does not reach."""
+    if same_grid(channel, image):
+        return replace(image.with_ras_array(channel.in_ras().array), name=channel.name)
+    values, inside = image_onto(channel, image)
+    if inside.mean() < LEAST_OVERLAP:
+        raise _mismatch(channel, image, f"as a channel, it covers only {inside.mean():.0%} of")
+    return replace(image, array=np.where(inside, values, np.nanmin(values)), name=channel.name)
 
 
 def _mismatch(volume: Volume, other: Volume, cause: str) -> UserError:

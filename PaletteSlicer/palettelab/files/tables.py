@@ -46,6 +46,10 @@ def spelling(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def column_name(text: str) -> str:
+    return re.sub(r"[\s_-]+", "_", spelling(text))
+
+
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> list[Row]:
     """The rows below the first line that names every required column."""
     text = read_text(path)
@@ -55,7 +59,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
         lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
         try:
             for where, cells in lines:
-                names = [re.sub(r"[\s_-]+", "_", spelling(cell)) for cell in cells]
+                names = list(map(column_name, cells))
                 header = [(aliases or {}).get(name, name) for name in names]
                 missing = min(missing, [name for name in required if name not in header], key=len)
                 if not missing:

@@ -1,14 +1,17 @@
-"""`study.json`: what a results folder holds, and where its scans are."""
+"""`study.json`: what a results folder holds, how it was made, and where its scans are."""
 
 import os
 from pathlib import Path
+from typing import Any, Literal
 
 from palettelab.data.cohort import Scan
 from palettelab.data.config import Settings, validate
+from palettelab.data.targets import Regions
 from palettelab.files.documents import read_document, write_document
 from palettelab.segment.plan import Plan
 
 MANIFEST = "study.json"
+Checkpoint = Literal["last", "v000", "v100"]
 
 
 class ScanEntry(Settings):
@@ -16,46 +19,125 @@ class ScanEntry(Settings):
 
     subject: str
     contrast: str
-    fold: int
+    dataset: str
     image: str
     labels: str
+    channels: tuple[str, ...] = ()
+    mapping: tuple[tuple[int, int], ...] = ()
 
     def locate(self, folder: Path) -> Scan:
-        return Scan(self.subject, self.contrast, folder / self.image, folder / self.labels)
+        channels = tuple(folder / channel for channel in self.channels)
+        image, labels = folder / self.image, folder / self.labels
+        return Scan(self.subject, self.contrast, image, labels, channels, self.mapping)
 
 
 class RunEntry(Settings):
+    """A folder of predictions. `fold` is None for the ensemble of folds, which segments the test sets.
+
+    `model` is the folder of the fold's model, and is empty for an ensemble.
+    """
+
+    train_contrast: str
     arm: str
     seed: int
-    fold: int
+    fold: int | None
     folder: str
+    model: str = ""
+
+
+class ArmEntry(Settings):
+    """An arm on one training contrast, with a plan for each fold and its recipe's steps as trained."""
+
+    train_contrast: str
+    name: str
+    recipe: str
+    augmentation: tuple[dict[str, Any], ...] = ()
+    plans: tuple[Plan, ...]
+    checkpoint: Checkpoint = "last"
+    train_on: dict[str, tuple[str, ...]] = {}
+    outer_mask: str | None = None
+    is_joint: bool = False
+
+
+class Screened(Settings):
+    """A candidate's Dice minus its control's in each fold, from 0 to 1. It is kept if all are positive."""
+
+    train_contrast: str
+    arm: str
+    against: str
+    gains: tuple[float, ...]
+
+    @property
+    def kept(self) -> bool:
+        return min(self.gains) > 0
 
 
 class Manifest(Settings):
-    """`scans` is keyed by the `scan` column of the scores, which also names the predictions' files."""
+    """`scans` is keyed by the `scan` column of the scores, which also names the predictions' files.
+
+    `dataset` names the cross-validated cohort; scans of another dataset are a test set. Every arm is compared
+    with the first, and `pairs` are the further (arm, against) comparisons, a ladder's steps among them.
+    `groups` gives each subject's value, by dataset and then participants column, for splitting the report.
+    `failures` gives the cause for each run that did not finish.
+    """
 
     title: str
-    train_contrast: str
-    plans: tuple[Plan, ...]
+    dataset: str
+    folds: int
+    validation: float = 0
+    arms: tuple[ArmEntry, ...]
     scans: dict[str, ScanEntry]
     runs: tuple[RunEntry, ...]
+    pairs: tuple[tuple[str, str], ...] = ()
+    ladders: dict[str, tuple[str, ...]] = {}
+    screening: tuple[Screened, ...] = ()
+    regions: Regions = {}
+    ignore: int | None = None
+    lesions: dict[str, float] | None = None
+    participants: str | None = None
+    groups: dict[str, dict[str, dict[str, str]]] = {}
+    failures: dict[str, str] = {}
+
+    @property
+    def train_contrasts(self) -> list[str]:
+        return list(dict.fromkeys(arm.train_contrast for arm in self.arms))
 
     def is_continued_by(self, other: "Manifest") -> bool:
         """Whether the other is this study again, perhaps with more or fewer arms, seeds or scans."""
+        own = {name: scan for name, scan in self.scans.items() if scan.dataset == self.dataset}
         kept = [
             name
-            for name, scan in self.scans.items()
+            for name, scan in own.items()
             if name in other.scans and Path(other.scans[name].image).name == Path(scan.image).name
         ]
-        return other.train_contrast == self.train_contrast and 2 * len(kept) > len(self.scans)
+        return bool(set(other.train_contrasts) & set(self.train_contrasts)) and 2 * len(kept) > len(own)
 
     def write(self, folder: Path) -> None:
-        write_document(folder / MANIFEST, "study", self.model_dump(mode="json"))
+        write_document(folder / MANIFEST, "study", self.model_dump(mode="json", exclude_defaults=True))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
     path = folder / MANIFEST
-    return validate(read_document(path, "study"), Manifest, path) if path.is_file() else None
+    if not path.is_file():
+        return None
+    content = read_document(path, "study")
+    return validate(_from_first_format(content) if "plans" in content else content, Manifest, path)
+
+
+def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
+    """That format had one training contrast, and plans that all arms shared."""
+    shared = {"train_contrast": old["train_contrast"]}
+    arms = dict.fromkeys(run["arm"] for run in old["runs"])
+    for scan in old["scans"].values():
+        del scan["fold"]
+    return {
+        "title": old["title"],
+        "dataset": old["title"],
+        "folds": len(old["plans"]),
+        "arms": [{**shared, "name": arm, "recipe": arm, "plans": old["plans"]} for arm in arms],
+        "scans": {name: {**scan, "dataset": old["title"]} for name, scan in old["scans"].items()},
+        "runs": [{**shared, **run, "model": f"{run['folder']}/model"} for run in old["runs"]],
+    }
 
 
 def prediction_file(scan: str) -> Path:

@@ -7,8 +7,11 @@ from palettelab.data.label_names import add_label_names
 from palettelab.files import UserError
 from palettelab.files.tables import read_table
 
+SUBJECT_ALIASES = dict.fromkeys(
+    ("subject_id", "participant_id", "participant", "patient", "patient_id"), "subject"
+)
 _ALIASES = {
-    **dict.fromkeys(("subject_id", "participant_id", "participant", "patient", "patient_id"), "subject"),
+    **SUBJECT_ALIASES,
     **dict.fromkeys(("modality", "sequence"), "contrast"),
     **dict.fromkeys(("images", "image_path"), "image"),
     **dict.fromkeys(("label", "label_path", "mask", "seg", "segmentation"), "labels"),

@@ -17,14 +17,20 @@ def read_nnunet(root: Path) -> Cohort:
         raise UserError(
             f"{description}: needs channel_names, labels and file_ending, as in nnU-Net v2."
         ) from None
-    if "ignore" in labels or not all(str(value).isdigit() for value in labels.values()):
-        raise UserError(
-            f"{description}: each label must be one number; regions and 'ignore' are not supported."
-        )
+    members = {name: value if isinstance(value, list) else [value] for name, value in labels.items()}
+    if not all(values and all(str(value).isdigit() for value in values) for values in members.values()):
+        raise UserError(f"{description}: each label must be a number, or a list of numbers for a region.")
+    regions = {name: tuple(map(int, values)) for name, values in members.items() if any(map(int, values))}
+    ignored = regions.pop("ignore", None)
     if len(set(channels.values())) < len(channels):
         channels = {index: f"{name}-{index}" for index, name in channels.items()}
 
-    cohort = Cohort(root, label_names={int(value): name for name, value in labels.items() if int(value)})
+    cohort = Cohort(
+        root,
+        label_names={values[0]: name for name, values in regions.items() if len(values) == 1},
+        regions=regions if any(len(values) > 1 for values in regions.values()) else {},
+        ignore=ignored[0] if ignored else None,
+    )
     cases = {path.name.removesuffix(ending) for path in root.glob(f"labelsTr/[!.]*{ending}")}
     for path in sorted(root.glob(f"imagesTr/[!.]*{ending}")):
         case, _, channel = path.name.removesuffix(ending).rpartition("_")
