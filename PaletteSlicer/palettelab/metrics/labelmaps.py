@@ -1,5 +1,7 @@
 """Arrays of label values: validation, and where each label lies."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,6 +40,14 @@ def bounding_box(array: np.ndarray) -> Box | None:
         box.append(slice(used[0], used[-1] + 1))
         array = array[box[-1]].max(axis=0)
     return tuple(box)
+
+
+def enclosing(boxes: Iterable[Box], margin: int = 0) -> Box:
+    """The box around one or more boxes, grown by a margin."""
+    return tuple(
+        slice(max(min(side.start for side in sides) - margin, 0), max(side.stop for side in sides) + margin)
+        for sides in zip(*boxes, strict=True)
+    )
 
 
 def label_values(labels: np.ndarray) -> list[int]:
