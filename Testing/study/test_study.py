@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 
 import pandas as pd
@@ -80,20 +79,6 @@ def test_scores_are_those_of_the_stored_predictions(project):
     assert (score["dice"], score["hd95"]) == pytest.approx((row["dice"], row["hd95"]))
 
 
-def test_the_report_opens_with_the_answer_and_is_self_contained_text(project):
-    report = (project / "results/report.html").read_text("utf-8")
-    delta = pd.read_csv(project / "results/comparisons.csv").query(
-        "contrast == 'pooled' and metric == 'dice'"
-    )["delta"]
-    assert re.search(
-        rf"<body>\s*<h1>Trained on T1w, the =&lt;b&gt;\$x models .*{abs(100 * delta.iloc[0]):.1f}", report
-    )
-    assert report.index("<table") < report.index("Subject by subject") < report.index("Worst cases")
-    assert re.findall(r'(?:src|href)="([^:]*):', report) == ["data"] * 3
-    assert "<b>" not in report and "<script" not in report
-    assert set(scores_of(project)["arm"]) == {"baseline", "'=<b>$x"}
-
-
 def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(project, tmp_path):
     root = shutil.copytree(project, tmp_path / "moved")
     before, scores = weights_of(root), scores_of(root)
@@ -107,45 +92,6 @@ def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(pr
     run_study(root / "study.yaml", root / "results", device="cpu")
     assert {name.split("-")[1] for name in weights_of(root).keys() - before.keys()} == {f"fold{1 - fold}"}
     assert not scores_of(root).query(f"fold == {fold}").equals(scores.query(f"fold == {fold}"))
-
-
-def test_compare_repeats_the_studys_statistics_and_can_turn_them_round(project, tmp_path):
-    compare(project / "results/scores.csv", "BASELINE", tmp_path / "same")
-    assert (tmp_path / "same/comparisons.csv").read_text() == (
-        project / "results/comparisons.csv"
-    ).read_text()
-    compare(
-        shutil.copy(project / "results/scores.csv", tmp_path / "alone.csv"), "=<b>$x", tmp_path / "turned"
-    )
-    same, turned = (pd.read_csv(tmp_path / name / "comparisons.csv") for name in ("same", "turned"))
-    pd.testing.assert_series_equal(turned["delta"], -same["delta"])
-
-
-def test_the_headline_flags_opposite_signs_and_shows_the_spread_of_seeds(tmp_path):
-    gains = {"CT": 0.3, "PET": -0.1}
-    lines = [
-        f"{arm},{seed},s{n},T1,{contrast},{0.4 + n / 100 + (arm == 'new') * (gain + n / 1000 + seed / 100)}"
-        for arm in ("old", "new")
-        for seed in range(3)
-        for n in range(9)
-        for contrast, gain in gains.items()
-    ]
-    (tmp_path / "s.csv").write_text("\n".join(["arm,seed,subject,train_contrast,contrast,dice", *lines]))
-    page = compare(tmp_path / "s.csv", "old", tmp_path / "out")
-    assert page.answers[0].startswith(
-        "Trained on T1, new scored 11.4 Dice points higher than old on unseen CT, PET"
-    )
-    assert page.cautions[1:] == ["The pooled figure for new hides opposite signs: +31.4 on CT, -8.6 on PET."]
-    assert "seeds 74.4 to 76.4" in (tmp_path / "out/report.html").read_text("utf-8")
-
-
-def test_what_the_figures_leave_out_is_said(tmp_path):
-    lines = ["a,s,T1,T2,0.5,found", "b,s,T1,T2,0.6,found", "a,t,T1,T2,0,", "b,t,T1,T2,,"]
-    lines += ["a,s,T1,CT,,false-positive", "b,s,T1,CT,,absent"]
-    (tmp_path / "s.csv").write_text("\n".join(["arm,subject,train_contrast,contrast,dice,outcome", *lines]))
-    cautions = " ".join(compare(tmp_path / "s.csv", "a", tmp_path / "out").cautions)
-    for words in ("leaves 1 case out", "1 for a, 0 for b", "No score is on T1", "cannot reach"):
-        assert words in cautions
 
 
 def test_a_studys_report_is_not_replaced_by_an_unrelated_one(project, tmp_path):
@@ -202,9 +148,3 @@ def test_a_faulty_study_is_refused_before_anything_is_written(project, tmp_path,
     with pytest.raises(pl.UserError, match=cause):
         run_study(tmp_path / "s.yaml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
-
-
-def test_a_comparison_never_replaces_another_kind_of_report(cli, tmp_path):
-    (tmp_path / "report.html").write_text("a texture study")
-    run = cli("compare", tmp_path / "scores.csv", "--against", "baseline", "-o", tmp_path)
-    assert run.code == 2 and "not from a comparison" in run.err

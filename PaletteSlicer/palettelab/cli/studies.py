@@ -1,15 +1,13 @@
 """Commands that end in a report."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
 from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
-
-if TYPE_CHECKING:
-    from palettelab.report.page import Page
 
 
 @app.command()
@@ -28,24 +26,7 @@ def study(
 
     with showing_progress() as progress:
         page = run_study(study_file, output, device=device, progress=progress)
-    _print_answer(page, output)
-
-
-@app.command()
-def compare(
-    scores: Annotated[
-        Path, typer.Argument(metavar="SCORES.csv", help="A study's scores, or a table like them.")
-    ],
-    against: Annotated[str, typer.Option(metavar="ARM", help="The reference arm.")],
-    output: Output,
-) -> None:
-    """Compare the arms in a table of scores.
-
-    Example: palettelab compare results/scores.csv --against baseline -o comparison
-    """
-    from palettelab.study.compare import compare as compare_scores
-
-    _print_answer(compare_scores(scores, against, output), output)
+    print_answer(page, output)
 
 
 @app.command()
@@ -90,7 +71,7 @@ def texture(
         )
     if json:
         return print_json(summary)
-    _print_answer(page, output)
+    print_answer(page, output)
 
 
 @app.command()
@@ -109,8 +90,4 @@ def demo(
     with showing_progress() as progress:
         page = run_demo(output, subjects=subjects, steps=steps, device=device, progress=progress)
     print("Variants of a simulated scan:", *(output / "variants").glob("*.png"))
-    _print_answer(page, output / "study")
-
-
-def _print_answer(page: "Page", folder: Path) -> None:
-    print(*page.answers, *page.cautions, f"Report: {folder / 'report.html'}", sep="\n")
+    print_answer(page, output / "study")

@@ -13,7 +13,7 @@ from palettelab.metrics import METRICS
 
 KEYS = ("arm", "seed", "fold", "subject", "train_contrast", "contrast", "label")
 DETAILS = ("outcome", "reference_ml", "predicted_ml", "hd95_definition", "label_name", "scan")
-COLUMNS = (*KEYS, *METRICS, *DETAILS)
+COLUMNS = (*KEYS, *METRICS, *DETAILS, "nsd_tolerance", "dataset")
 CASE = ["subject", "contrast", "scan", "label"]  # one label of one scan, whichever model segmented it
 POOLED, MACRO, ALL_LABELS = "pooled", "macro", "all"
 _REQUIRED = ("arm", "subject", "train_contrast", "contrast", "dice")
@@ -47,7 +47,7 @@ def read_scores(path: Path) -> pd.DataFrame:
     stated = scores["hd95_definition"][scores["hd95_definition"] != ""]
     if stated.nunique() > 1:
         refuse(stated != stated.iloc[0], f"defines HD95 otherwise than the rows with '{stated.iloc[0]}'.")
-    for distance in present_metrics(scores)[1:]:
+    for distance in set(present_metrics(scores)) & {"hd95", "assd"}:
         refuse(
             scored & ~scores[distance].between(0, math.inf, inclusive="left"),
             f"has Dice but no valid {distance}. Leaving a miss out would improve the mean: "

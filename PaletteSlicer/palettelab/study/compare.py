@@ -8,8 +8,8 @@ from palettelab.files.tables import spelling, write_table
 from palettelab.report.page import Page
 from palettelab.stats.comparisons import COLUMNS, compare_arms
 from palettelab.stats.scores import read_scores
-from palettelab.study.layout import lay_out
 from palettelab.study.manifest import Manifest, read_manifest
+from palettelab.study.report.layout import lay_out
 
 SCORES, COMPARISONS, REPORT = "scores.csv", "comparisons.csv", "report.html"
 

@@ -11,8 +11,8 @@ from palettelab.files import UserError
 from palettelab.report.figures import tile_sheet
 from palettelab.report.page import Picture
 from palettelab.report.slices import Plane, Tile
-from palettelab.study.findings import Findings
 from palettelab.study.manifest import Manifest, prediction_file
+from palettelab.study.report.findings import Findings
 
 
 def worst_cases(findings: Findings, contrast: str, manifest: Manifest, results: Path) -> Picture | str:
@@ -36,7 +36,7 @@ def _tiles(name: str, dice: pd.Series, seed: str, manifest: Manifest, results: P
     folders = {
         run.arm: run.folder
         for run in manifest.runs
-        if entry and (str(run.seed), run.fold) == (seed, entry.fold)
+        if str(run.seed) == seed and (results / run.folder / prediction_file(name)).is_file()
     }
     if entry is None or not set(dice.index) <= set(folders):
         raise UserError("These scores are not all from the runs in this folder.")

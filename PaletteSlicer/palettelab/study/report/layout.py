@@ -11,10 +11,10 @@ from palettelab.report.page import Page, Picture, Section, Table
 from palettelab.report.wording import count
 from palettelab.stats.comparisons import paired_cases, per_subject
 from palettelab.stats.scores import present_metrics
-from palettelab.study.findings import Findings
 from palettelab.study.manifest import Manifest
-from palettelab.study.tables import effects_table, labels_table, means_table
-from palettelab.study.worst_cases import worst_cases
+from palettelab.study.report.findings import Findings
+from palettelab.study.report.tables import MEASURES, effects_table, labels_table, means_table
+from palettelab.study.report.worst_cases import worst_cases
 
 _STATISTICS = (
     "The subject is the unit: scores are averaged over seeds, folds, scans and labels within a subject "
@@ -56,7 +56,7 @@ def _sections(
         kinds = (means_table, effects_table) if rivals else (means_table,)
         return [table(findings, metric) for metric in metrics for table in kinds]
 
-    metrics = present_metrics(findings.scores)
+    metrics = [metric for metric in present_metrics(findings.scores) if metric in MEASURES]
     yield f"Results: {manifest.title}" if manifest else "Results", tables(metrics[:1])
     yield "Subject by subject", [plot for arm in rivals for plot in _paired_plot(findings, arm)]
     if manifest:
@@ -89,11 +89,11 @@ def _paired_plot(findings: Findings, arm: str) -> Iterator[Picture]:
 
 def _method(scores: pd.DataFrame, manifest: Manifest | None) -> Iterator[str]:
     if manifest:
-        plans = "; ".join(dict.fromkeys(plan.describe() for plan in manifest.plans))
-        seeds, steps = count(scores["seed"].nunique(), "seed"), manifest.plans[0].steps
+        plans = "; ".join(dict.fromkeys(plan.describe() for arm in manifest.arms for plan in arm.plans))
+        seeds, steps = count(scores["seed"].nunique(), "seed"), manifest.arms[0].plans[0].steps
         yield (
-            f"{len(manifest.plans)}-fold cross-validation by subject, with {seeds}. 3-D U-Nets were trained "
-            f"on {manifest.train_contrast} for {steps} steps and tested as they stood at the last one. "
+            f"{manifest.folds}-fold cross-validation by subject, with {seeds}. 3-D U-Nets were trained "
+            f"on {manifest.train_contrasts[0]} for {steps} steps and tested as they stood at the last one. "
             f"Each fold's plan came from its training subjects alone ({plans})."
         )
     yield _STATISTICS

@@ -9,7 +9,7 @@ from palettelab.report.wording import count, interval, p_value
 from palettelab.stats.comparisons import pool, subject_means
 from palettelab.stats.paired import ALPHA
 from palettelab.stats.scores import MACRO, POOLED
-from palettelab.study.findings import Findings
+from palettelab.study.report.findings import Findings
 
 
 class Measure(NamedTuple):

@@ -1,0 +1,1 @@
+"""What a study's report says, and in which order."""
