@@ -2,11 +2,11 @@
 
 import sys
 
-from palettelab.cli import adapters, compare, images, models, recipes, runs, studies
+from palettelab.cli import adapters, compare, images, models, recipes, runs, scores, studies
 from palettelab.cli.options import app
 from palettelab.files.errors import explain
 
-__all__ = ["adapters", "app", "compare", "images", "main", "models", "recipes", "runs", "studies"]
+__all__ = ["adapters", "app", "compare", "images", "main", "models", "recipes", "runs", "scores", "studies"]
 
 
 def main() -> None:

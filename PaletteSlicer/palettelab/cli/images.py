@@ -91,35 +91,3 @@ def ngf(
         print(
             f"NGF {result['ngf']:.3f} over {result['roi_voxels']:,} voxels; chance is {result['chance']:.3f}"
         )
-
-
-@app.command()
-def evaluate(
-    prediction: Annotated[Path, typer.Argument(help="The predicted labels.")],
-    reference: Annotated[Path, typer.Argument(help="The true labels.")],
-    hd95: Annotated[str, typer.Option(help="max-directed (MONAI) or pooled (MedPy).")] = "max-directed",
-    json: Json = False,
-) -> None:
-    """Score a segmentation: Dice, HD95 and ASSD per label.
-
-    Example: palettelab evaluate predictions/T2w_pred.nii.gz seg.nii.gz --json
-    """
-    from palettelab.metrics import HD95_DEFINITIONS
-    from palettelab.segment.evaluate import evaluate as score_files
-
-    scores = score_files(prediction, reference, hd95)
-    if json:
-        return print_json(scores)
-    line = "{:>6} {:>7} {:>9} {:>9}  {}".format
-    print(line("label", "Dice", "HD95 mm", "ASSD mm", "outcome"))
-    for row in scores:
-        print(
-            line(
-                row["label"],
-                number(row["dice"], 4),
-                number(row["hd95"], 2),
-                number(row["assd"], 2),
-                row["outcome"],
-            )
-        )
-    print(f"HD95 is {HD95_DEFINITIONS[hd95]}." if scores else "Both files are empty.")
