@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from one_node_slurm import one_node_slurm, why_not
 from palettelab.cli import main
 from palettelab.tensors import primitives
 from phantoms import bids_cohort
@@ -22,6 +23,14 @@ def public_data():
 def cohort(tmp_path_factory):
     """Four subjects in two contrasts, with the sparse label 2035. Tests must not change it."""
     return bids_cohort(tmp_path_factory.mktemp("cohort"), label=2035)
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    if reason := why_not():
+        pytest.skip(reason)
+    with one_node_slurm() as cluster:
+        yield cluster
 
 
 @pytest.fixture

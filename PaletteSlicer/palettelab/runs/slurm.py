@@ -150,9 +150,9 @@ def _script(site: Site, files: Path) -> list[str]:
         "palettelab_job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}",
         f"palettelab_mark={shlex.quote(str(files))}/$palettelab_job.failed",
         'rm -f "$palettelab_mark"',
-        # 255 is submitit's exit after a requeue, and TERM comes with pre-emption.
-        """trap 'case $? in 0|255) ;; *) : >"$palettelab_mark" ;; esac' EXIT""",
-        "trap 'trap - EXIT' TERM",
+        # 255 is submitit's exit after a requeue, and 143 comes with pre-emption or scancel.
+        """trap 'case $? in 0|143|255) ;; *) : >"$palettelab_mark" ;; esac' EXIT""",
+        "trap 'exit 143' TERM",
         # Inherited when the study is submitted from inside another job, and fatal to srun.
         'unset SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU "${!SLURM_CPU_BIND@}"',
         *site.setup,
