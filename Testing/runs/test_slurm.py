@@ -95,6 +95,21 @@ def test_a_gpu_is_asked_for_only_where_it_is_needed_and_requeues_have_an_end(clu
     assert "time limit too often" in notes(tmp_path)[1]["failures"]["Title of a"]
 
 
+def test_the_limit_on_jobs_holds_across_arrays_and_scancel_frees_the_folder(cluster, tmp_path, monkeypatch):
+    # As when the study is submitted from inside an interactive job.
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    monkeypatch.setenv("SLURM_CPU_BIND", "quiet,mask_cpu:0x100000000")
+    runs = [task(linger, tmp_path, f"run{n}") for n in range(LONGEST_ARRAY + 1)]
+    first, second = submit(tmp_path, [runs], site(max_jobs=2))
+    wait_until(lambda: len(notes(tmp_path)) == 2)
+    assert list(cluster.queue().values()).count("RUNNING") == 2
+    assert cluster.run("squeue", "-h", "-j", second, "-o", "%E").startswith(f"afterany:{first}")
+    cluster.run(*read_status(tmp_path).advice.partition("To stop it: ")[2].split())
+    cluster.wait()
+    require_idle(tmp_path)
+    assert "failed" not in states(tmp_path).values()
+
+
 def test_a_job_that_cannot_start_python_shows_as_failed(cluster, tmp_path):
     submit(tmp_path, [[task(note, tmp_path, "a")]], site(python="/no such/python"))
     cluster.wait()

@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import palettelab
 from palettelab.files import UserError
 from palettelab.runs import run_key
 from palettelab.runs.records import SLURM_FILES, Slot, new_batch, read_queue
@@ -158,7 +157,7 @@ def _script(site: Site, files: Path) -> list[str]:
         *site.setup,
         "export " + " ".join(f"{name}={value}" for name, value in variables),
     ]
-    home = Path(palettelab.__file__).absolute().parents[1]
+    home = Path(__file__).absolute().parents[2]
     if home.name not in ("site-packages", "dist-packages"):
         lines.append(f"export PYTHONPATH={shlex.quote(str(home))}${{PYTHONPATH:+:$PYTHONPATH}}")
     return lines

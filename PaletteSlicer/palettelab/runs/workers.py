@@ -67,7 +67,8 @@ class Worker:
             while pipe.readline() not in (b"", b"ready\n"):  # whatever Python's start-up printed
                 pass
             while True:
-                events.put((self, *pickle.load(pipe)))
+                kind, content = pickle.load(pipe)
+                events.put((self, kind, content))
         events.put((self, "died", self._process.wait()))
 
 
