@@ -39,6 +39,7 @@ class Pipeline:
         fill: float = 0.0,
         hu_per_unit: float = 1.0,
         on_stage: Callable[[str, Tensor], None] | None = None,
+        ignore: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Augment images [B, C, *space] and their labels [B, 1, *space], leaving both inputs untouched.
 
@@ -46,6 +47,7 @@ class Pipeline:
         `spacing` is in millimetres. `pairs` are the left and right labels that swap when mirrored, and None
         keeps left and right from being mirrored. `fill` is the intensity beyond the image, and `hu_per_unit`
         the Hounsfield units in one of its own. `on_stage` gets the name and picture of each PALETTE stage.
+        The label `ignore` moves with the rest, and synthesis takes it for background.
         """
         if not isinstance(images, Tensor) or not isinstance(labels, Tensor | None):
             raise UserError("A recipe takes torch tensors. Convert arrays with torch.from_numpy.")
@@ -65,7 +67,7 @@ class Pipeline:
             raise UserError(f"hu_per_unit must be positive, not {hu_per_unit}.")
         if seed is None:
             seed = int(torch.randint(2**62, ()))
-        context = Context(steps, label_pairs(pairs), None, fill, hu_per_unit, on_stage)
+        context = Context(steps, label_pairs(pairs), None, fill, hu_per_unit, on_stage, ignore)
         given = labels
         if labels is not None and labels.dtype in (torch.uint16, torch.uint32, torch.uint64):
             labels = labels.int()  # torch can do little else with these types
@@ -137,18 +139,16 @@ class Pipeline:
 
         image = image.contiguous()
         given = list(image)
-        channels = list(given)
+        channels, known = list(given), _known(labels, context)
         for step, rng in chosen:
             if isinstance(step, Call):
                 called, labels = step.apply(stack(channels), labels, new_seed(rng), context)
-                channels = list(called)
+                channels, known = list(called), _known(labels, context)
             elif isinstance(step, Intensity):
                 for index, channel in enumerate(channels):
                     if rng.random() < step.channel_p:
                         drawn = step.draw(rng, len(shape))
-                        channels[index] = step.apply(
-                            channel, None if labels is None else labels[0], drawn, context
-                        )
+                        channels[index] = step.apply(channel, known, drawn, context)
         return image if all(map(operator.is_, channels, given)) else stack(channels), labels
 
     def chosen(self, key: tuple[int, ...]) -> Iterator[tuple[Transform, np.random.Generator]]:
@@ -171,6 +171,12 @@ def label_pairs(pairs: Iterable[tuple[int, int]] | None) -> tuple[tuple[int, int
     ) < 2 * len(listed):
         raise UserError(f"Pairs must be like [(1, 2), (3, 4)], with no label twice, not {pairs}.")
     return listed
+
+
+def _known(labels: Tensor | None, context: Context) -> Tensor | None:
+    if labels is None:
+        return None
+    return labels[0] if context.ignore is None else labels[0].masked_fill(labels[0] == context.ignore, 0)
 
 
 def _finite_channels(image: Tensor) -> Tensor:

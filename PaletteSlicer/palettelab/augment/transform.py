@@ -34,6 +34,7 @@ class Context:
     `pairs` are the labels that swap under a left-right mirror; None forbids that mirror. `label_count`, one
     more than the largest label, saves a GPU from being asked for it. `fill` is the intensity beyond the scan,
     and `hu_per_unit` the scanner's units in one of the image's. `on_stage` is shown PALETTE's stages.
+    Intensity steps take the label `ignore` for background, so that they never draw its outline.
     """
 
     spacing: tuple[float, ...]
@@ -42,6 +43,7 @@ class Context:
     fill: float = 0.0
     hu_per_unit: float = 1.0
     on_stage: Callable[[str, Tensor], None] | None = None
+    ignore: int | None = None
 
 
 class Transform(Settings):

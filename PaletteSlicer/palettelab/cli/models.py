@@ -1,4 +1,4 @@
-"""Commands that check a cohort, train a model and run it."""
+"""Commands that check a cohort and train a model on it."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from palettelab.cli.console import print_json, showing_progress
-from palettelab.cli.options import Cohort, Device, Json, Output, Recipe, Seed, app
+from palettelab.cli.options import Cohort, Device, Json, Recipe, Seed, app
 
 
 @app.command()
@@ -38,31 +38,53 @@ def train(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="MODEL", help="A new folder for the model.")
     ],
-    contrast: Annotated[str | None, typer.Option(help="The one to train on, if there are several.")] = None,
+    contrast: Annotated[
+        str | None, typer.Option(help="The one to train on, if there are several; or channels, as FLAIR+T1w.")
+    ] = None,
     recipe: Recipe = "auglab+palette",
     budget: Annotated[
         str | None, typer.Option(help="brief, quick (CPU default), full (GPU default), published.")
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Train for this many steps.")] = None,
     minutes: Annotated[float | None, typer.Option(min=0.001, help="Train for this long.")] = None,
+    init: Annotated[Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    network: Annotated[str | None, typer.Option(help="unet (default), resenc, classic or enet.")] = None,
+    planes: Annotated[
+        str | None, typer.Option(help="Train a 2-D network on these: axial, coronal, sagittal.")
+    ] = None,
+    normalisation: Annotated[str | None, typer.Option(help="foreground (default), min-max or ct.")] = None,
+    loss: Annotated[str | None, typer.Option(help="dice+ce (default), dice or ce.")] = None,
+    region: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=1,2", help="Learn nested regions; repeat it for each.")
+    ] = None,
+    ignore: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The label of voxels that nobody labelled.")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
-    """Train a 3-D U-Net on one contrast of a cohort.
+    """Train a model on one contrast of a cohort, or fine-tune one.
 
-    Example: palettelab train data/glioma --contrast FLAIR --recipe palette -o model
+    Run it again to resume. Example: palettelab train data/glioma --contrast FLAIR --recipe palette -o model
     """
+    from palettelab.data.config import validate
+    from palettelab.metrics import parse_regions
+    from palettelab.segment.design import Design
     from palettelab.segment.train import train as train_model
 
+    options = {"budget": budget, "steps": steps, "network": network, "planes": planes, "loss": loss}
+    given = {name: value for name, value in {**options, "normalisation": normalisation}.items() if value}
     with showing_progress() as progress:
         card = train_model(
             cohort,
             output,
             contrast=contrast,
             recipe=recipe,
-            budget=budget,
-            steps=steps,
+            design=validate(given, Design, Path("The options")),
             minutes=minutes,
+            regions=parse_regions(region or []),
+            ignore=ignore,
+            initial=init,
             seed=seed,
             device=device,
             progress=progress,
@@ -70,21 +92,3 @@ def train(
     print(
         f"{output}: {card.recipe} on {card.contrast}, {card.steps_done} steps in {card.seconds / 60:.1f} min"
     )
-
-
-@app.command()
-def predict(
-    model: Annotated[Path, typer.Argument(help="A model folder.")],
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="The scans.")],
-    output: Output,
-    device: Device = "auto",
-) -> None:
-    """Segment scans, each on its own grid.
-
-    Example: palettelab predict model T2w.nii.gz CT.nii.gz -o predictions
-    """
-    from palettelab.segment.predict import predict as predict_files
-
-    with showing_progress() as progress:
-        written = predict_files(model, images, output, device=device, progress=progress)
-    print(*written, sep="\n")

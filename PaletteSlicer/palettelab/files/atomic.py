@@ -8,7 +8,7 @@ from pathlib import Path
 
 from palettelab.files.errors import UserError
 
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder}: this is a file, and the output needs a folder.")
     created = [path for path in (folder, *folder.parents) if not path.exists()]
-    stage = folder / f"{_PARTIAL}{secrets.token_hex(4)}"
+    stage = folder / f"{PARTIAL}{secrets.token_hex(4)}"
     folder.mkdir(parents=True, exist_ok=True)
     stage.mkdir()
     try:
@@ -30,8 +30,8 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         for target in moves.values():
             if target.resolve() in protected:
                 raise UserError(f"{target}: the output would replace this input. Choose another place.")
-        # JSON documents go last, because their presence is what marks a result as finished.
-        for path in sorted(moves, key=lambda path: path.suffix == ".json"):
+        # JSON documents go last, the outermost after all, because they mark a result as finished.
+        for path in sorted(moves, key=lambda path: (path.suffix == ".json", -len(path.parts))):
             moves[path].parent.mkdir(parents=True, exist_ok=True)
             path.replace(moves[path])
     finally:
@@ -53,4 +53,4 @@ def is_vacant(folder: Path) -> bool:
     """Whether a folder is absent or holds only what a killed write left behind."""
     if not folder.is_dir():
         return not folder.exists()
-    return all(path.name.startswith(_PARTIAL) for path in folder.iterdir())
+    return all(path.name.startswith(PARTIAL) for path in folder.iterdir())

@@ -16,6 +16,7 @@ Normalisation = Literal["foreground", "min-max", "ct"]
 Loss = Literal["dice+ce", "ce", "dice"]
 Sampling = Literal["foreground", "balanced", "uniform"]
 Optimiser = Literal["muon", "adamw", "adam", "sgd"]
+Checkpoint = Literal["last", "v000", "v100"]
 AXES: dict[Plane, int] = {"axial": 2, "coronal": 1, "sagittal": 0}
 LEARNING_RATES: dict[Optimiser, float] = {"muon": 2e-2, "adamw": 1e-3, "adam": 1e-3, "sgd": 1e-2}
 

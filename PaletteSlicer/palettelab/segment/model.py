@@ -1,6 +1,7 @@
 """A trained model and its folder: JSON and safetensors, so loading runs no code."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,15 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
+from palettelab.augment.matching import match_histogram
 from palettelab.data.config import Settings, validate
+from palettelab.data.volume import Volume
 from palettelab.files import UserError, require_file
 from palettelab.files.documents import read_document, write_document
+from palettelab.segment.networks import Segmenter, make_network
 from palettelab.segment.plan import Plan
-from palettelab.segment.unet import UNet
+from palettelab.segment.prepare import Prepared, prepare_image
+from palettelab.tensors.primitives import stack
 
 CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
 
@@ -20,7 +25,8 @@ CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
 class ModelCard(Settings):
     """How a model was made. `augmentation` lists every step of its recipe with all parameters.
 
-    New scans are matched to `histogram`, the quantiles of the training scans, where the recipe asks for that.
+    New scans are matched to `histogram`, the training scans' quantiles in one channel after another, where
+    the recipe asks for that. `data_seconds` is the part of `seconds` that went into data and augmentation.
     """
 
     key: str
@@ -36,22 +42,33 @@ class ModelCard(Settings):
     seconds: float
     device: str
     histogram: tuple[float, ...] = ()
+    validation_subjects: tuple[str, ...] = ()
+    data_seconds: float | None = None
+    fine_tuned_from: str | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        return self.contrast.split("+") if self.plan.channels > 1 else [self.contrast]
 
 
 @dataclass(frozen=True)
 class Model:
     card: ModelCard
-    network: UNet
+    network: Segmenter
     device: torch.device
 
-    def save(self, folder: Path) -> None:
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
-        (folder / WEIGHTS).write_bytes(save(weights))
-        write_document(
-            folder / CARD,
-            "model",
-            self.card.model_dump(mode="json", exclude=None if self.card.histogram else {"histogram"}),
-        )
+    def prepare(self, channels: Sequence[Volume]) -> Prepared:
+        prepared = prepare_image(channels, self.card.plan, self.device)
+        if not self.card.histogram:
+            return prepared
+        quantiles = torch.tensor(self.card.histogram, dtype=torch.float64).view(len(channels), -1).tolist()
+        return replace(prepared, image=stack(list(map(match_histogram, prepared.image, quantiles))))
+
+
+def save_model(folder: Path, card: ModelCard, weights: dict[str, torch.Tensor]) -> None:
+    folder.mkdir(exist_ok=True)
+    (folder / WEIGHTS).write_bytes(save(weights))
+    write_document(folder / CARD, "model", card.model_dump(mode="json", exclude_defaults=True))
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -65,7 +82,7 @@ def load_model(folder: Path, device: torch.device) -> Model:
     card = read_card(folder)
     require_file(folder / WEIGHTS)
     try:
-        network = UNet(card.plan.network, len(card.plan.labels) + 1)
+        network = make_network(card.plan)
         network.load_state_dict(load_file(folder / WEIGHTS))
     except (SafetensorError, RuntimeError, ValueError):
         raise UserError(f"{folder / WEIGHTS}: the weights are damaged or do not belong to {CARD}.") from None

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, AdamW, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from palettelab.segment.networks import Segmenter
 from palettelab.segment.plan import Plan
-from palettelab.segment.unet import UNet
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
@@ -40,15 +40,18 @@ class Muon(Optimizer):
                 )
 
 
-def make_optimisers(network: UNet, plan: Plan, device: torch.device) -> list[Optimizer]:
+def make_optimisers(network: Segmenter, plan: Plan, device: torch.device) -> list[Optimizer]:
     """Between them they cover every parameter, each at the peak of its learning rate."""
     # Fused updates are the fastest, and on a GPU the only ones that loss scaling does not wait for.
     fused, rate, parameters = device.type in ("cpu", "cuda"), plan.learning_rate, list(network.parameters())
     if plan.optimiser == "sgd":
         return [SGD(parameters, rate, momentum=0.99, nesterov=True, weight_decay=3e-5, fused=fused)]
+    if plan.optimiser == "adam":
+        return [Adam(parameters, rate, fused=fused)]
     if plan.optimiser == "adamw":
         return [AdamW(parameters, rate, weight_decay=0.01, fused=fused)]
-    # Muon suits the kernels between hidden layers: all but the first and the head's.
-    kernels = [p for p in parameters if p.ndim > 1 and p.shape[1] > 1 and p is not network.head.weight]
+    # Muon suits the kernels between hidden layers: all but the first and the heads'.
+    hidden = [p for p in parameters if all(p is not head.weight for head in network.heads)]
+    kernels = [p for p in hidden if p.ndim > 1][1:]
     rest = [p for p in parameters if all(p is not kernel for kernel in kernels)]
     return [Muon(kernels, rate), AdamW(rest, 1.5 * rate, betas=(0.9, 0.99), weight_decay=0, fused=fused)]

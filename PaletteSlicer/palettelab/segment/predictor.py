@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palettelab.augment.matching import match_histogram
 from palettelab.augment.resample import cut_patch, resize
 from palettelab.data.volume import Volume
 from palettelab.segment.model import Model
-from palettelab.segment.prepare import prepare_image
 from palettelab.tensors.device import mixed_precision
 
 OVERLAP = 0.5
@@ -21,9 +19,7 @@ BATCH_VOXELS = 200_000
 
 @torch.inference_mode()
 def segment(model: Model, volume: Volume) -> Volume:
-    image = prepare_image(volume, model.card.plan, model.device)
-    if model.card.histogram:
-        image = match_histogram(image, model.card.histogram)
+    image = model.prepare([volume]).image[0]
     classes = _most_likely(sliding_window(model, image), volume.in_ras().array.shape)
     labels = (0, *model.card.plan.labels)
     return volume.with_ras_array(np.array(labels, np.min_scalar_type(max(labels)))[classes.cpu().numpy()])

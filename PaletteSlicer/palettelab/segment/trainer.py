@@ -2,39 +2,50 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from palettelab.files import UserError
-from palettelab.segment.loss import dice_cross_entropy
+from palettelab.segment.loss import Loss
+from palettelab.segment.networks import Segmenter
 from palettelab.segment.optimisers import make_optimisers
-from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
-from palettelab.segment.unet import UNet
+from palettelab.segment.state import State, restore, snapshot, store
+from palettelab.segment.validation import COLUMNS, Validation
 from palettelab.tensors.device import mixed_precision
 
 WARM_UP = 0.02
 LARGEST_GRADIENT = 12.0
 STEPS_PER_RECORD = 25
+SECONDS_PER_SAVE = 20.0
+SHARE_FOR_SAVING = 0.02
 
 
 class Trainer:
-    def __init__(self, network: UNet, plan: Plan, sampler: Sampler, device: torch.device) -> None:
-        self.network, self.plan, self.sampler, self.device = network, plan, sampler, device
+    def __init__(self, network: Segmenter, sampler: Sampler, validation: Validation | None = None) -> None:
+        self.network, self.sampler, self.validation = network, sampler, validation
+        self.plan, self.device = sampler.plan, sampler.device
         self.parameters = list(network.parameters())
-        self.optimisers = make_optimisers(network, plan, device)
-        self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
+        self.loss = Loss(self.plan, self.device)
+        self.optimisers = make_optimisers(network, self.plan, self.device)
+        self.scaler = torch.amp.GradScaler(enabled=self.device.type == "cuda")
+        self.state = State()
 
     def step(self, step: int, done: float) -> Tensor:
         """One update, at the share `done` of the schedule."""
         share = min(1.0, 0.1 + done / WARM_UP) * (1 - done) ** 0.9
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
+        start = time.monotonic()
         images, classes = self.sampler.batch(step)
+        self.state.data_seconds += time.monotonic() - start
+        self._seed_dropout(step)
         with mixed_precision(self.device):
-            logits = self.network(images)
-        loss = dice_cross_entropy(logits, classes)
+            scales = self.network.at_every_scale(images)
+        loss = self.loss(scales, classes)
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
@@ -45,21 +56,47 @@ class Trainer:
         self.scaler.update()
         return loss.detach()
 
-    def fit(self, minutes: float | None, report: Callable[[float], None]) -> list[dict[str, float]]:
-        """Train for the plan's steps, or for `minutes`. Returns the mean loss of every few steps."""
-        history: list[dict[str, float]] = []
-        losses = []
-        step, done, start = 0, 0.0, time.monotonic()
-        while done < 1:
-            losses.append(self.step(step, done))
-            step += 1
-            seconds = time.monotonic() - start
-            done = step / self.plan.steps if minutes is None else min(1.0, seconds / (60 * minutes))
-            if len(losses) == STEPS_PER_RECORD or done >= 1:
-                loss = torch.stack(losses).mean()
-                if not loss.isfinite():
-                    raise UserError(f"The loss stopped being finite by step {step}. Try a milder recipe.")
-                history.append({"step": step, "seconds": round(seconds, 1), "loss": round(float(loss), 5)})
-                losses.clear()
-            report(done)
-        return history
+    def fit(self, minutes: float | None, saved: Path, report: Callable[[float], None]) -> State:
+        """Train for the plan's steps, or for `minutes`, carrying on from the file `saved` and renewing it."""
+        state = self.state = restore(saved, self.network, self.optimisers, self.scaler)
+        start, next_save = time.monotonic() - state.seconds, state.seconds + SECONDS_PER_SAVE
+
+        def done() -> float:
+            return min(
+                1.0, state.step / self.plan.steps if minutes is None else state.seconds / (60 * minutes)
+            )
+
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            while done() < 1:
+                state.losses.append(self.step(state.step, done()))
+                state.step, state.seconds = state.step + 1, time.monotonic() - start
+                checking = self.validation is not None and self.validation.is_due(state.step)
+                if checking or state.step % STEPS_PER_RECORD == 0 or done() == 1:
+                    self._record(checking)
+                if (before := time.monotonic() - start) >= next_save:
+                    store(saved, state, self.network, self.optimisers, self.scaler)
+                    taken = time.monotonic() - start - before
+                    next_save = before + max(SECONDS_PER_SAVE, taken / SHARE_FOR_SAVING)
+                report(done())
+        return state
+
+    def _record(self, checking: bool) -> None:
+        state, loss = self.state, torch.stack(self.state.losses).mean()
+        if not loss.isfinite():
+            raise UserError(f"The loss stopped being finite by step {state.step}. Try a milder recipe.")
+        record = {"step": state.step, "seconds": round(state.seconds, 1), "loss": round(float(loss), 5)}
+        for name, dice in (
+            self.validation.scores(self.network).items() if self.validation and checking else ()
+        ):
+            record[COLUMNS[name]] = dice
+            if all(dice >= earlier.get(COLUMNS[name], 0) for earlier in state.history):
+                state.best[name], state.best_steps[name] = snapshot(self.network), state.step
+        state.history.append(record)
+        state.losses.clear()
+
+    def _seed_dropout(self, step: int) -> None:
+        seed = int(np.random.SeedSequence((*self.sampler.key, step)).generate_state(1)[0])
+        on_gpu = self.device.type == "cuda"
+        (torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator).manual_seed(
+            seed
+        )

@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from palettelab.data.cohort import Scan
 from palettelab.data.config import Settings, validate
 from palettelab.data.targets import Regions
 from palettelab.files.documents import read_document, write_document
+from palettelab.segment.design import Checkpoint
 from palettelab.segment.plan import Plan
 
 MANIFEST = "study.json"
-Checkpoint = Literal["last", "v000", "v100"]
 
 
 class ScanEntry(Settings):

@@ -19,6 +19,9 @@ def choose_device(name: str = "auto") -> torch.device:
         if device.type not in ("cpu", "cuda"):
             raise RuntimeError("use auto, cpu, cuda or cuda:N")
         if device.type == "cuda":
+            device = torch.device(
+                "cuda", torch.cuda.current_device() if device.index is None else device.index
+            )
             probe = torch.ones(1, 1, 3, 3, 3, device=device)
             torch.nn.functional.conv3d(probe, probe).item()
     except (RuntimeError, AssertionError) as error:

@@ -1,0 +1,156 @@
+"""All that determines a model, and its making."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+import palettelab
+from palettelab.augment.matching import mean_quantiles
+from palettelab.augment.recipes import Recipe, dump_step
+from palettelab.augment.transforms.call import Call
+from palettelab.augment.transforms.random_nets import Srcsm
+from palettelab.data.check import Inspection
+from palettelab.files import UserError
+from palettelab.files.atomic import PARTIAL, is_vacant, staged_files
+from palettelab.files.progress import Progress
+from palettelab.files.tables import write_table
+from palettelab.runs import run_key
+from palettelab.segment.cases import Cases
+from palettelab.segment.loss import membership
+from palettelab.segment.model import CARD, HISTORY, WEIGHTS, ModelCard, load_model, read_card, save_model
+from palettelab.segment.networks import Segmenter, make_network
+from palettelab.segment.plan import Plan
+from palettelab.segment.sampler import Sampler
+from palettelab.segment.state import State, snapshot
+from palettelab.segment.trainer import Trainer
+from palettelab.segment.validation import Validation
+from palettelab.tensors.device import describe_device
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Training:
+    """`validation` scans choose checkpoints, and `initial` is the folder of a model to fine-tune."""
+
+    scans: Sequence[Inspection]
+    label_names: Mapping[int, str]
+    plan: Plan
+    recipe: Recipe
+    seed: int = 0
+    fold: int = 0
+    minutes: float | None = None
+    validation: Sequence[Inspection] = ()
+    initial: Path | None = None
+
+    @cached_property
+    def key(self) -> str:
+        steps = self.recipe.as_trained()
+        optional = {
+            "validation": [scan.content_digest for scan in self.validation],
+            "initial": self.initial and hashlib.sha256((self.initial / WEIGHTS).read_bytes()).hexdigest(),
+        }
+        return run_key(
+            scans=[scan.content_digest for scan in self.scans],
+            plan=self.plan.stored(),
+            augmentation=[
+                *map(dump_step, steps),
+                *(step.code_digest for step in steps if isinstance(step, Call)),
+            ],
+            draws=(self.seed, self.fold),
+            minutes=self.minutes,
+            **{name: value for name, value in optional.items() if value},
+        )
+
+    def is_in(self, folder: Path) -> bool:
+        return (folder / CARD).is_file() and read_card(folder).key == self.key
+
+    def run(self, folder: Path, device: torch.device, progress: Progress, cache: Path | None = None) -> None:
+        """Train into `folder`, carrying on from where an interrupted training stopped.
+
+        The checkpoints that validation chose go into the folders `v000` and `v100` inside it.
+        """
+        work = folder / f"{PARTIAL}training"
+        if not self.is_in(folder):
+            work.mkdir(parents=True, exist_ok=True)
+            with FileLock(work / "lock"):
+                if not self.is_in(folder):  # another process may have held the lock to make this very model
+                    self.require_room(folder)
+                    self._fit(folder, work / f"{self.key}.safetensors", cache or work, device, progress)
+        shutil.rmtree(work, ignore_errors=True)
+
+    def require_room(self, folder: Path) -> None:
+        # Beside its work folder, a training that was killed while it wrote the model leaves part of that.
+        unfinished = (folder / f"{PARTIAL}training").is_dir() and not (folder / CARD).exists()
+        if not (is_vacant(folder) or unfinished or self.is_in(folder)):
+            raise UserError(
+                f"{folder}: already exists and is not this model. Choose a new folder, or delete it."
+            )
+
+    def _fit(self, folder: Path, saved: Path, cache: Path, device: torch.device, progress: Progress) -> None:
+        progress("Preparing", 0)
+        plan, pipeline = self.plan, self.recipe.pipeline(training=True)
+        cases = Cases(self.scans, plan, cache, device)
+        validation = None
+        if self.validation:
+            validation = Validation(Cases(self.validation, plan, cache, device), plan, pipeline, device)
+        network = self._untrained(cases).to(device)
+        torch.backends.cudnn.benchmark = True
+        trainer = Trainer(network, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), validation)
+        state = trainer.fit(self.minutes, saved, lambda done: progress("Training", done))
+
+        card = self._card(state, cases, device)
+        columns = list(dict.fromkeys(name for record in state.history for name in record))
+        with staged_files(folder) as stage:
+            for name, weights in {"": snapshot(network), **state.best}.items():
+                chosen = card.model_copy(update={"steps_done": state.best_steps.get(name, state.step)})
+                save_model(stage / name, chosen, weights)
+                write_table(stage / name / HISTORY, columns, state.history)
+
+    def _untrained(self, cases: Cases) -> Segmenter:
+        network = make_network(self.plan, self.seed * 1000 + self.fold)
+        voxels = torch.stack([torch.tensor(case.voxels) for case in cases]).sum(0)
+        members = torch.from_numpy(membership(self.plan)).long()
+        network.expect(((voxels[:, None] * members).sum(0) + 1) / voxels[:-1].sum())
+        if self.initial:
+            initial = load_model(self.initial, torch.device("cpu"))
+            weights, old = initial.network.state_dict(), initial.card.plan
+            if (old.labels, old.regions) != (self.plan.labels, self.plan.regions):
+                log.info("The labels are not those of %s, so its last layer starts afresh.", self.initial)
+                weights |= {name: new for name, new in network.state_dict().items() if "head" in name}
+            network.load_state_dict(weights)
+        return network
+
+    def _card(self, state: State, cases: Cases, device: torch.device) -> ModelCard:
+        steps, histogram = self.recipe.as_trained(), list[float]()
+        if any(isinstance(step, Srcsm) and step.p for step in steps):
+            for channel in range(self.plan.channels):
+                histogram += mean_quantiles(case.image[channel] for case in cases)
+        initial = read_card(self.initial) if self.initial else None
+        return ModelCard(
+            key=self.key,
+            palettelab=palettelab.__version__,
+            contrast=self.scans[0].scan.contrast,
+            subjects=tuple(sorted({found.scan.subject for found in self.scans})),
+            validation_subjects=tuple(sorted({found.scan.subject for found in self.validation})),
+            label_names={
+                label: name for label, name in self.label_names.items() if label in self.plan.labels
+            },
+            recipe=self.recipe.name,
+            augmentation=tuple(map(dump_step, steps)),
+            seed=self.seed,
+            plan=self.plan,
+            steps_done=state.step,
+            seconds=round(state.seconds, 1),
+            data_seconds=round(state.data_seconds, 1),
+            device=describe_device(device),
+            histogram=tuple(histogram),
+            fine_tuned_from=initial.key if initial else None,
+        )
