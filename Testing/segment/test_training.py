@@ -7,6 +7,7 @@ import pytest
 import torch
 from monai.inferers import sliding_window_inference
 from monai.losses import DiceCELoss
+from palettelab.segment.unet import UNet
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import palettelab as pl
@@ -25,7 +26,6 @@ from palettelab.segment.prepare import Case, prepare_case
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.train import train
 from palettelab.segment.trainer import Trainer
-from palettelab.segment.unet import UNet
 from palettelab.tensors.instance_norm import instance_norm
 from phantoms import phantom, save, stored_as
 

@@ -2,11 +2,23 @@
 
 import sys
 
-from palettelab.cli import adapters, compare, images, models, recipes, runs, scores, studies
+from palettelab.cli import adapters, compare, images, models, predict, recipes, runs, scores, studies
 from palettelab.cli.options import app
 from palettelab.files.errors import explain
 
-__all__ = ["adapters", "app", "compare", "images", "main", "models", "recipes", "runs", "scores", "studies"]
+__all__ = [
+    "adapters",
+    "app",
+    "compare",
+    "images",
+    "main",
+    "models",
+    "predict",
+    "recipes",
+    "runs",
+    "scores",
+    "studies",
+]
 
 
 def main() -> None:

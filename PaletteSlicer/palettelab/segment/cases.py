@@ -26,7 +26,7 @@ _CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Case:
-    """Image [C, *space], classes [1, *space], the voxels of each class, and some places of each foreground one."""
+    """Image [C, *space], classes [1, *space], each class's size, and some places of each foreground one."""
 
     image: Tensor
     classes: Tensor

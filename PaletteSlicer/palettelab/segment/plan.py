@@ -108,7 +108,7 @@ class Plan(Settings):
         ] or [(None, self.patch, 1.0)]
 
     def grid(self, shape: Sequence[int], spacing: Sequence[float]) -> tuple[int, ...]:
-        """A scan's shape at this spacing. A single slice, and the slices of a single plane, stay as they are."""
+        """A scan's shape at this spacing. A lone slice, and the slices of a single plane, are kept."""
         size = np.array(shape)
         kept = size == 1
         if len(self.planes) == 1:

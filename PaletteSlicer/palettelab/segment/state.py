@@ -22,7 +22,7 @@ Weights = dict[str, Tensor]
 
 @dataclass
 class State:
-    """`losses` are those since the last record, and `best` the weights that each validation prefers so far."""
+    """`losses` are those since the last record, and `best` the weights that each validation prefers."""
 
     step: int = 0
     seconds: float = 0.0
