@@ -158,7 +158,7 @@ def find_recipe(name: str | PathLike[str], folder: Path = Path(), *, to_run: boo
     if built_in := RECIPES.get(_spelled(text)):
         return built_in
     if "+" in text and not path.is_file() and any(_spelled(part) in RECIPES for part in text.split("+")):
-        return _joined([find_recipe(part.strip(), folder, to_run=to_run) for part in text.split("+")])
+        return joined([find_recipe(part.strip(), folder, to_run=to_run) for part in text.split("+")])
     if path.name and (path / "model.json").is_file():
         path /= "model.json"
     if path.suffix.lower() == ".json" and "format" in read_json(path):
@@ -174,7 +174,7 @@ def recipe(name: str | PathLike[str], *, blur: bool = True, training: bool = Fal
     return find_recipe(name).pipeline(training=training, blur=blur)
 
 
-def _joined(parts: list[Recipe]) -> Recipe:
+def joined(parts: list[Recipe]) -> Recipe:
     """The steps of all parts, on the base that is among them, or else on the first that one has."""
     name, bases = "+".join(part.name for part in parts), [part.base for part in parts if not part.steps]
     if len(bases) > 1:

@@ -11,17 +11,41 @@ from palettelab.cli.options import Device, Output, app
 
 @app.command()
 def predict(
-    model: Annotated[Path, typer.Argument(help="A model folder.")],
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="The scans.")],
+    model: Annotated[
+        Path, typer.Argument(help="A model folder, or a study's results for an ensemble of folds.")
+    ],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="Scans, the channels of one case, or a cohort.")
+    ],
     output: Output,
+    contrast: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Of a cohort, only this one; repeat it for more.")
+    ] = None,
+    arm: Annotated[str | None, typer.Option(help="Of a study, the arm.")] = None,
+    trained_on: Annotated[str | None, typer.Option(help="Of a study, the training contrast.")] = None,
+    also: Annotated[
+        list[Path] | None, typer.Option(metavar="MODEL", help="Another model for the ensemble.")
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write a map per label.")
+    ] = False,
     device: Device = "auto",
 ) -> None:
-    """Segment scans, each on its own grid.
+    """Segment scans, each on its own grid, and list volumes and uncertainty.
 
     Example: palettelab predict model T2w.nii.gz CT.nii.gz -o predictions
     """
     from palettelab.segment.predict import predict as predict_files
+    from palettelab.study.manifest import models_of
 
     with showing_progress() as progress:
-        written = predict_files(model, images, output, device=device, progress=progress)
+        written = predict_files(
+            [*models_of(model, arm, trained_on), *(also or ())],
+            images,
+            output,
+            contrasts=contrast or (),
+            probabilities=probabilities,
+            device=device,
+            progress=progress,
+        )
     print(*written, sep="\n")

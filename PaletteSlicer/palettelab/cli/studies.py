@@ -1,6 +1,8 @@
 """Commands that end in a report."""
 
+from dataclasses import asdict
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -16,17 +18,97 @@ def study(
         Path, typer.Argument(metavar="STUDY.yaml", help="The cohort, arms, folds and seeds.")
     ],
     output: Output,
-    device: Device = "auto",
+    device: Annotated[
+        str, typer.Option(help="auto (every GPU, or else the CPU), cpu, or cuda:0,cuda:1.")
+    ] = "auto",
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once on this machine.")] = None,
+    site: Annotated[
+        Path | None,
+        typer.Option(metavar="SITE.yaml", help="Submit to the Slurm cluster that this describes."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the runs, with their cost.")] = False,
+    json: Json = False,
 ) -> None:
     """Cross-validate recipes, and test them on unseen contrasts.
 
-    Run it again to resume. Example: palettelab study study.yaml -o results
+    Run it again to resume. Exits with 1 if some runs failed. Example: palettelab study study.yaml -o results
     """
-    from palettelab.study.engine import run_study
+    if site and (jobs or device != "auto"):
+        raise UserError(f"{site}: a site file sets the devices and jobs, so leave out --device and --jobs.")
+    if dry_run:
+        from palettelab.study.estimate import estimate_study
 
+        estimate = estimate_study(study_file, output, device=device, jobs=jobs, site_file=site)
+        return print_json(asdict(estimate)) if json else _print_estimate(estimate)
+
+    from palettelab.runs.tasks import failures
+    from palettelab.study.engine import run_study, submit_study
+
+    if site:
+        ids = submit_study(study_file, output, site)
+        if json:
+            return print_json({"jobs": ids})
+        return print(
+            f"Submitted Slurm jobs {', '.join(ids)}. Follow them with: palettelab status {quote(str(output))}"
+        )
     with showing_progress() as progress:
-        page = run_study(study_file, output, device=device, progress=progress)
-    print_answer(page, output)
+        page = run_study(study_file, output, device=device, jobs=jobs, progress=progress)
+    failed = failures(output)
+    if json:
+        print_json({"answers": page.answers, "cautions": page.cautions, "failures": failed})
+    else:
+        print_answer(page, output)
+    raise typer.Exit(bool(failed))
+
+
+@app.command()
+def init(
+    preset: Annotated[
+        str,
+        typer.Argument(help="rivals, ladder, ladder-auglab, v000-v100, fill-swap, screening or three-views."),
+    ],
+    cohort: Cohort,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="STUDY.yaml")] = Path("study.yaml"),
+    contrast: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="To train on; repeat it for more. Channels are A+B."),
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="brief, quick, full or published.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="For each training.")] = None,
+    region: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=1,2", help="A nested region; repeat it for each.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A participants column to split by.")
+    ] = None,
+) -> None:
+    """Write a published experiment as a study file for your cohort.
+
+    Example: palettelab init ladder data/spines --contrast T2w -o ladder.yaml
+    """
+    from palettelab.metrics import parse_regions
+    from palettelab.study.presets import write_preset
+
+    regions = parse_regions(region or [])
+    write_preset(
+        preset, cohort, output, contrasts=contrast or (), budget=budget, steps=steps, regions=regions, by=by
+    )
+    print(f"Wrote {output}. See its cost with: palettelab study {quote(str(output))} -o results --dry-run")
+
+
+def _print_estimate(estimate: "Estimate") -> None:
+    line = "{:>9} {:>10} {:>8}  {}".format
+    print(line("minutes", "memory GB", "disk MB", "run"))
+    for cost in estimate.runs:
+        minutes = "done" if cost.done else f"{cost.minutes:.1f}"
+        print(line(minutes, f"{cost.memory_gb:.1f}", f"{1000 * cost.disk_gb:.0f}", cost.run))
+    left, minutes = sum(not cost.done for cost in estimate.runs), estimate.minutes
+    duration = f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:.1f} h"
+    print(
+        f"{left} of {len(estimate.runs)} runs are left: about {duration} with {estimate.at_once} at a time, "
+        f"{estimate.memory_gb:.1f} GB of memory each and {estimate.disk_gb:.2f} GB of disk. "
+        f"The times are from {estimate.basis}."
+    )
 
 
 @app.command()

@@ -51,6 +51,10 @@ class Inspection:
                 raise UserError(f"{path}: has changed since the command began. Run the command again.")
         return channels, labels
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get their plans ready-made, and so need no intensities."""
+        return {name: value for name, value in vars(self).items() if name != "labelled_intensities"}
+
     @cached_property
     def labelled_intensities(self) -> np.ndarray:
         """A sample of the labelled voxels' values, of the same size for every scan that has any."""

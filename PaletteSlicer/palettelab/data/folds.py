@@ -1,4 +1,4 @@
-"""Cross-validation folds, by subject."""
+"""Cross-validation folds and held-out sets, by subject."""
 
 import hashlib
 from collections import defaultdict
@@ -13,13 +13,30 @@ def assign_folds(scans: Iterable[Scan], train_contrast: str, folds: int) -> dict
     Subjects are dealt out in turn: first those with the training contrast, in an order that their other scans
     do not change, and then the rest by the contrasts they have. The shuffle depends on names alone.
     """
-    contrasts = defaultdict(set)
-    for scan in scans:
-        contrasts[scan.subject].add(scan.contrast)
+    contrasts = _contrasts_by_subject(scans)
 
     def place(subject: str) -> tuple[list[str], bytes]:
         own = contrasts[subject]
         kind = [] if train_contrast in own else sorted(own)
-        return kind, hashlib.sha256(subject.encode()).digest()
+        return kind, _shuffled(subject)
 
     return {subject: turn % folds for turn, subject in enumerate(sorted(contrasts, key=place))}
+
+
+def set_aside(scans: Iterable[Scan], share: float, purpose: str) -> set[str]:
+    """That share of the subjects, and at least one, spread evenly over the sets of contrasts that they have."""
+    contrasts = _contrasts_by_subject(scans)
+    order = sorted(contrasts, key=lambda name: (sorted(contrasts[name]), _shuffled(f"{purpose} {name}")))
+    count = max(1, round(share * len(order)))
+    return {order[(2 * turn + 1) * len(order) // (2 * count)] for turn in range(count)} if order else set()
+
+
+def _contrasts_by_subject(scans: Iterable[Scan]) -> dict[str, set[str]]:
+    contrasts = defaultdict(set)
+    for scan in scans:
+        contrasts[scan.subject].add(scan.contrast)
+    return contrasts
+
+
+def _shuffled(name: str) -> bytes:
+    return hashlib.sha256(name.encode()).digest()

@@ -150,6 +150,8 @@ def make_plan(training: Sequence[Inspection], targets: Targets, design: Design) 
         spacing = steps = coarsened(extent, spacing, limits.patches_per_scan * voxels)
         shape = np.maximum(1, np.rint(extent / spacing))
     patch, (kernels, strides) = fit_patch(shape, steps, voxels, len(widths))
+    if design.network == "enet" and len(strides) < len(widths):
+        raise UserError(f"{training[0].scan.image}: ENet halves a scan three times, and these are too small.")
     deep = design.network == "resenc" if design.deep_supervision is None else design.deep_supervision
     optimiser, pairs = design.optimiser or limits.optimiser, left_right_pairs(labels, targets.names)
     plan = Plan(

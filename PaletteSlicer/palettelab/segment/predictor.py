@@ -1,66 +1,154 @@
-"""Sliding-window prediction, returned on the scan's own grid."""
+"""Fuses the planes of one model, or of several, into a segmentation on the scan's own grid."""
 
 import math
-from itertools import product
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from palettelab.augment.resample import cut_patch, resize
+from palettelab.data.targets import region_values
 from palettelab.data.volume import Volume
 from palettelab.segment.model import Model
-from palettelab.tensors.device import mixed_precision
+from palettelab.segment.windows import sliding_window
+from palettelab.tensors.primitives import send, sum_by
+from palettelab.tensors.separable import resizing
 
-OVERLAP = 0.5
-WINDOW_SIGMA = 1 / 8  # of the patch
-BATCH_VOXELS = 200_000
+SLAB_VALUES = 2**22
+Output = int | str  # a label, or a region's name
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`uncertainty` is one minus the Dice that the probabilities expect, for each output that was found."""
+
+    labels: Volume
+    voxels: dict[Output, int]
+    uncertainty: dict[Output, float]
+    probabilities: dict[Output, np.ndarray]
+
+    @property
+    def case_uncertainty(self) -> float:
+        """A case in which nothing was found is as doubtful as any."""
+        return float(np.mean(list(self.uncertainty.values()) or 1))
 
 
 @torch.inference_mode()
-def segment(model: Model, volume: Volume) -> Volume:
-    image = model.prepare([volume]).image[0]
-    classes = _most_likely(sliding_window(model, image), volume.in_ras().array.shape)
-    labels = (0, *model.card.plan.labels)
-    return volume.with_ras_array(np.array(labels, np.min_scalar_type(max(labels)))[classes.cpu().numpy()])
+def segment(models: Sequence[Model], channels: Sequence[Volume], probabilities: bool = False) -> Prediction:
+    """Models of an ensemble weigh the same. They may differ in spacing, network and the labels they know."""
+    regions, device = models[0].card.plan.regions, models[0].device
+    values = region_values(regions) or sorted({0}.union(*(model.card.plan.labels for model in models)))
+    outputs: list[Output] = [*(regions or values)]
+    ras = channels[0].in_ras().array.shape
+    prepared = [model.prepare(channels) for model in models]
+    box = prepared[0].box
+    shape = [side.stop - side.start for side in box]
+    views = [
+        _View(
+            sliding_window(model, one.image, axis, patch),
+            one.image,
+            shape,
+            model,
+            outputs,
+            share / len(models),
+        )
+        for model, one in zip(models, prepared, strict=True)
+        for axis, patch, share in model.card.plan.views
+    ]
+    labels = np.zeros(ras, np.min_scalar_type(max(values)))
+    kept = {name: np.zeros(ras, np.float16) for name in outputs if probabilities and name != 0}
+    found, confidence = torch.zeros((2, len(outputs)), dtype=torch.float64, device=device)
+    thickness = max(1, SLAB_VALUES // (len(outputs) * shape[1] * shape[2]))
+    for rows in (slice(start, start + thickness) for start in range(0, shape[0], thickness)):
+        coarse = [view.rows(rows) for view in views]
+        # An output that is this unlikely in every view cannot be chosen, and so need not be enlarged.
+        least = -1 if probabilities else 0.5 if regions else 0.99 / len(outputs)
+        likely = (torch.stack([part.amax((0, 2, 3)) for part in coarse]).amax(0) > least).nonzero()[:, 0]
+        if not len(likely):
+            continue
+        fused = sum(view.enlarged(part[:, likely]) for view, part in zip(views, coarse, strict=True))
+        assert isinstance(fused, Tensor)
+        chosen, counts, sums = (_paint_regions if regions else _choose_labels)(fused)
+        found[likely] += counts
+        confidence[likely] += sums
+        table = np.array([0, *(values[index] for index in likely.tolist())], labels.dtype)
+        table.take(chosen.cpu().numpy(), out=labels[box][rows], mode="clip")
+        for name in kept:
+            kept[name][box][rows] = fused[:, outputs.index(name)].half().cpu().numpy()
+
+    expected = 2 * confidence / (found + sum(view.mass for view in views))
+    named = [row for row in zip(outputs, found.tolist(), expected.tolist(), strict=True) if row[0] != 0]
+    return Prediction(
+        channels[0].with_ras_array(labels),
+        {name: round(count) for name, count, _ in named},
+        {name: max(0.0, 1 - dice) for name, count, dice in named if count},
+        {name: channels[0].with_ras_array(array).array for name, array in kept.items()},
+    )
 
 
-def sliding_window(model: Model, image: Tensor) -> Tensor:
-    """Class probabilities [classes, *space], as a Gaussian-weighted mean of overlapping windows."""
-    plan = model.card.plan
-    shape = [max(length, side) for length, side in zip(image.shape, plan.patch, strict=True)]
-    margins = [(padded - length) // 2 for padded, length in zip(shape, image.shape, strict=True)]
-    padded = cut_patch(image[None], [-margin for margin in margins], shape, None, image.device)
-    spans, profiles = zip(*map(_axis_windows, shape, plan.patch), strict=True)
-    windows = [(slice(None), *window) for window in product(*spans)]
-    weight = torch.einsum("i,j,k->ijk", *profiles).to(image.device)
+class _View:
+    """One model's probabilities in one plane, read at the scan's own rows from first to last."""
 
-    total, coverage = image.new_zeros((len(plan.labels) + 1, *shape)), torch.zeros_like(padded)
-    batch = max(1, BATCH_VOXELS // math.prod(plan.patch))
-    for first in range(0, len(windows), batch):
-        group = windows[first : first + batch]
-        with mixed_precision(image.device):
-            logits = model.network(torch.stack([padded[window] for window in group]))
-        for window, probabilities in zip(group, logits.float().contiguous().softmax(1), strict=True):
-            total[window].addcmul_(probabilities, weight)
-            coverage[window].add_(weight)
-    inside = (slice(margin, margin + length) for margin, length in zip(margins, image.shape, strict=True))
-    return total.div_(coverage)[(slice(None), *inside)]
+    def __init__(
+        self,
+        blocks: Iterator[Tensor],
+        image: Tensor,
+        shape: Sequence[int],
+        model: Model,
+        outputs: list[Output],
+        share: float,
+    ) -> None:
+        plan = model.card.plan
+        self._source = (row for block in blocks for row in block)
+        self._held, self._read = deque[Tensor](), 0
+        self._taps, self._shape, self._share = resizing(shape[0], image.shape[1]), tuple(shape[1:]), share
+        self._scale = share * math.prod(shape[1:]) / math.prod(image.shape[2:])
+        self._places = [outputs.index(name) for name in plan.regions or (0, *plan.labels)]
+        self.mass = torch.zeros(len(outputs), dtype=torch.float64, device=image.device)
+
+    def rows(self, rows: slice) -> Tensor:
+        """[rows, outputs, Y, Z], still at the model's spacing within each row."""
+        sources, weights = self._taps.sources[rows], self._taps.weights[rows]
+        while self._read <= sources.max():
+            self._held.append(next(self._source))
+            self._read += 1
+        while self._read - len(self._held) < sources.min():
+            self._held.popleft()
+        below, above = ([self._held[at - self._read] for at in side] for side in sources.T)
+        values = torch.stack(below).float()
+        if weights[:, 1].any():
+            values.lerp_(torch.stack(above).float(), send(weights[:, 1], values)[:, None, None, None])
+        if len(self._places) < len(self.mass):
+            known, values = values, values.new_zeros((len(values), len(self.mass), *values.shape[2:]))
+            values[:, self._places] = known
+        self.mass += self._scale * values.sum((0, 2, 3))
+        return values
+
+    def enlarged(self, values: Tensor) -> Tensor:
+        """Its share of the fusion."""
+        values = values.mul_(self._share)
+        same = values.shape[2:] == self._shape
+        return values if same else functional.interpolate(values, self._shape, mode="bilinear")
 
 
-def _axis_windows(length: int, side: int) -> tuple[list[slice], Tensor]:
-    count = math.ceil((length - side) / (side * (1 - OVERLAP))) + 1
-    starts = np.rint(np.linspace(0, length - side, count)).astype(int).tolist()
-    offsets = (torch.arange(side) - (side - 1) / 2) / (WINDOW_SIGMA * side)
-    return [slice(start, start + side) for start in starts], torch.exp(-0.5 * offsets**2)
+def _choose_labels(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each voxel's likeliest output, counted from 1; and each output's voxels and their summed probability."""
+    best = fused[:, 0].clone()
+    chosen = torch.ones_like(best, dtype=torch.int64)
+    for index in range(1, fused.shape[1]):
+        chosen.masked_fill_(fused[:, index] > best, index + 1)
+        torch.maximum(best, fused[:, index], out=best)
+    flat, size = chosen.view(-1), fused.shape[1] + 1
+    return chosen, flat.bincount(minlength=size)[1:], sum_by(flat, best.view(-1).double(), size)[1:]
 
 
-def _most_likely(probabilities: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """The best class at another resolution, enlarging one class at a time to bound the memory."""
-    best = resize(probabilities[0], shape)
-    classes = torch.zeros_like(best, dtype=torch.int32)
-    for index in range(1, len(probabilities)):
-        candidate = resize(probabilities[index], shape)
-        classes.masked_fill_(candidate > best, index)
-        torch.maximum(best, candidate, out=best)
-    return classes
+def _paint_regions(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The same for regions, where a later one covers an earlier one and 0 is none."""
+    inside = fused > 0.5
+    chosen = torch.zeros_like(fused[:, 0], dtype=torch.int64)
+    for index in range(fused.shape[1]):
+        chosen.masked_fill_(inside[:, index], index + 1)
+    return chosen, inside.sum((0, 2, 3)), (fused * inside).sum((0, 2, 3))

@@ -1,9 +1,11 @@
 """Choosing a checkpoint on validation subjects, as they are (v000) or all synthesised (v100)."""
 
+from collections.abc import Iterable
+
 import torch
 
 from palettelab.augment.pipeline import Pipeline
-from palettelab.augment.transform import Intensity
+from palettelab.augment.transform import Intensity, Transform
 from palettelab.segment.cases import Cases
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.loss import Loss
@@ -18,10 +20,10 @@ SHARE_OF_STEPS = 0.012  # as many batches in each check
 MOST_BATCHES = 100
 
 
-def synthesis_of(pipeline: Pipeline) -> Pipeline:
+def synthesis_of(steps: Iterable[Transform]) -> tuple[Transform, ...]:
     """The synthesis steps alone, made certain."""
-    steps = [step for step in pipeline.steps if isinstance(step, Intensity) and step.synthesis and step.p]
-    return Pipeline(pipeline.name, tuple(step.model_copy(update={"p": 1.0}) for step in steps))
+    chosen = [step for step in steps if isinstance(step, Intensity) and step.synthesis and step.p]
+    return tuple(step.model_copy(update={"p": 1.0}) for step in chosen)
 
 
 class Validation:
@@ -29,8 +31,8 @@ class Validation:
 
     def __init__(self, cases: Cases, plan: Plan, pipeline: Pipeline, device: torch.device) -> None:
         forms: dict[Checkpoint, Pipeline] = {"v000": Pipeline("none", ())}
-        if (synthesis := synthesis_of(pipeline)).steps:
-            forms["v100"] = synthesis
+        if synthesis := synthesis_of(pipeline.steps):
+            forms["v100"] = Pipeline(pipeline.name, synthesis)
         plan = plan.model_copy(update={"sampling": "foreground"})
         self.samplers = {name: Sampler(cases, plan, form, (2**32,), device) for name, form in forms.items()}
         self.loss, self.device, self.steps = Loss(plan, device), device, plan.steps

@@ -1,93 +1,256 @@
 """The study file."""
 
 import re
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from palettelab.augment.recipes import Recipe, find_recipe
-from palettelab.data.config import Settings
+from palettelab.data.config import Listed, Settings, items, one_of
 from palettelab.data.layouts.listing import typed_path
+from palettelab.data.targets import Regions
+from palettelab.files import suggest
 from palettelab.files.tables import spelling
-from palettelab.segment.plan import budget_name
+from palettelab.metrics import parse_regions
+from palettelab.metrics.labelmaps import LARGEST_LABEL
+from palettelab.segment.design import Checkpoint, Design
 
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
+SELECTED = "selected"
+MOST_RUNS = 20_000
 
 
-class Arm(Settings):
-    recipe: Recipe
+def _folder(info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path())
+
+
+def _beside_the_file(given: Any, info: ValidationInfo) -> Any:
+    return typed_path(_folder(info), given) if isinstance(given, str) else given
+
+
+def _by_name(given: Any, info: ValidationInfo) -> Any:
+    if not isinstance(given, str):
+        return given
+    return SELECTED if spelling(given) == SELECTED else find_recipe(given, _folder(info))
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len({spelling(str(value)) for value in values}) < len(values):
+        raise ValueError("a value is given twice")
+    return values
+
+
+def _percent(given: Any) -> Any:
+    typed = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(given).strip())
+    return float(typed[1].replace(",", ".")) / (100 if typed[2] else 1) if typed else given or 0
+
+
+File = Annotated[Path, BeforeValidator(_beside_the_file)]
+Label = Annotated[int, Field(ge=0, le=LARGEST_LABEL)]
+Names = Annotated[tuple[str, ...], Listed, AfterValidator(_distinct)]
+Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, AfterValidator(_distinct)]
+Share = Annotated[float, BeforeValidator(_percent), Field(ge=0, le=0.9)]
+ByColumn = dict[str, Annotated[Names, Field(min_length=1)]]
+
+
+class Choices(Design):
+    """What a study sets for all of its arms, and an arm for itself."""
+
+    recipe: Recipe | None = None
+    seeds: Seeds = ()
+    checkpoint: Annotated[Checkpoint, one_of(Checkpoint)] | None = None
+
+    @field_validator("recipe", mode="wrap")
+    @classmethod
+    def _named_or_written_out(cls, given: Any, as_recipe: Any, info: ValidationInfo) -> Any:
+        found = _by_name(given, info)
+        return Recipe(name=SELECTED) if found == SELECTED else as_recipe(found)
+
+
+class Arm(Choices):
+    against: str | None = None
+    train_on: ByColumn = {}
+    regions: Names = ()
+    outer_mask: str | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _recipe_alone(cls, given: Any) -> Any:
         return {"recipe": given} if isinstance(given, str) else given
 
-    @field_validator("recipe", mode="before")
+    @property
+    def is_joint(self) -> bool:
+        return self.recipe == Recipe(name=SELECTED)
+
+
+class TestSet(Settings):
+    """Another cohort, or subjects that are kept out of the folds. `labels` maps its values to the study's."""
+
+    name: str | None = None
+    cohort: File | None = None
+    subjects: Names = ()
+    where: ByColumn = {}
+    share: Share = 0
+    labels: dict[Label, Label] = {}
+
+    @model_validator(mode="before")
     @classmethod
-    def _by_name(cls, given: Any, info: ValidationInfo) -> Any:
-        return find_recipe(given, _folder(info)) if isinstance(given, str) else given
+    def _cohort_alone(cls, given: Any) -> Any:
+        return {"cohort": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _names_someone(self) -> "TestSet":
+        if not (self.cohort or self.subjects or self.where or self.share):
+            raise ValueError("a test set needs a cohort, subjects, where or a share")
+        return self
 
 
-class Study(Settings):
+class LesionSettings(Settings):
+    dilation: int = Field(3, ge=0, le=50)
+    smallest_ml: float = Field(0.05, ge=0)
+
+
+class Study(Choices):
     """The first arm is the reference that the others are compared with."""
 
-    cohort: Path
-    train_contrast: str | None = None
+    cohort: File
     arms: dict[str, Arm] = Field(min_length=1)
+    train_contrast: Names = ()
+    test_contrasts: Names = ()
     folds: int = Field(3, ge=2)
-    seeds: tuple[Seed, ...] = Field((0,), min_length=1)
-    steps: int | None = Field(None, ge=1)
-    budget: str | None = None
+    validation: Share = 0
     title: str | None = None
-
-    @field_validator("cohort", mode="before")
-    @classmethod
-    def _beside_the_file(cls, given: Any, info: ValidationInfo) -> Any:
-        return typed_path(_folder(info), given) if isinstance(given, str) else given
+    test: tuple[TestSet, ...] = ()
+    ladders: dict[str, Annotated[Names, Field(min_length=2)]] = {}
+    screen: Names = ()
+    regions: Regions = {}
+    ignore: Annotated[Label, Field(ge=1)] | None = None
+    participants: File | None = None
+    split_by: Names = ()
+    hd95: Annotated[str, one_of(Literal["max-directed", "pooled"])] = "max-directed"
+    tolerance: float = Field(2.0, ge=0)
+    lesions: LesionSettings | None = None
+    auroc: bool = False
 
     @field_validator("arms", mode="before")
     @classmethod
-    def _name_arms(cls, given: Any) -> Any:
+    def _name_arms(cls, given: Any, info: ValidationInfo) -> Any:
+        """An arm that names no recipe has the study's, or else the one that it is named after."""
         if not isinstance(given, str | list | dict):
             return given
         arms: list[tuple[str, Any]] = []
-        for entry in [given] if isinstance(given, dict) else _items(given):
-            if isinstance(entry, dict):
-                arms += [(name, arm or name) for name, arm in entry.items()]
-            else:
+        for entry in [given] if isinstance(given, dict) else items(given):
+            if not isinstance(entry, dict):
                 arms.append((re.sub(r"(?i).*[/\\]|\.ya?ml$", "", str(entry)), entry))
+                continue
+            for name, arm in entry.items():
+                if isinstance(arm := arm or {}, dict) and "recipe" not in map(spelling, arm):
+                    arm = {**arm, "recipe": info.data.get("recipe") or name}
+                arms.append((name, arm))
         if len({spelling(name) for name, _ in arms}) < len(arms):
             raise ValueError("two arms have the same name")
         return dict(arms)
 
-    @field_validator("seeds", mode="before")
+    @field_validator("test", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return _items(given)
+        return [given] if isinstance(given, str | dict) else given or []
 
-    @field_validator("seeds")
+    @field_validator("ladders", mode="before")
     @classmethod
-    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("a seed is given twice")
-        return seeds
+    def _one_ladder(cls, given: Any) -> Any:
+        return {"ladder": given} if isinstance(given, str | list) else given or {}
 
-    @field_validator("steps", mode="before")
+    @field_validator("regions", mode="before")
     @classmethod
-    def _with_exponent(cls, given: Any) -> Any:
-        return float(given) if re.fullmatch(r"[\d.]+[eE]\+?\d+", str(given)) else given
+    def _unions(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given or {}
+        return parse_regions(
+            [f"{name}={','.join(map(str, items(labels)))}" for name, labels in given.items()]
+        )
 
-    @field_validator("budget")
+    @field_validator("lesions", mode="before")
     @classmethod
-    def _known_budget(cls, name: str | None) -> str | None:
-        return name and budget_name(name, on_gpu=False)
+    def _yes_or_settings(cls, given: Any) -> Any:
+        answers = dict.fromkeys(("true", "yes", "on"), LesionSettings()) | dict.fromkeys(
+            ("false", "no", "off")
+        )
+        return answers.get(given.lower(), given) if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Study":
+        self.pairs()
+        for name, arm in self.arms.items():
+            if self.checkpoint_of(name) != "last" and not self.validation:
+                raise ValueError(
+                    f"{name}: choosing a checkpoint needs subjects, as 'validation: 0.2' sets aside"
+                )
+            if arm.is_joint and not self.screen:
+                raise ValueError(f"{name}: the recipe '{SELECTED}' needs the candidate arms under 'screen'")
+            if arm.outer_mask:
+                outer = self.arm_name(arm.outer_mask)
+                if self.arms[outer].outer_mask or not set(self.seeds_of(name)) <= set(self.seeds_of(outer)):
+                    raise ValueError(
+                        f"{name}: its outer mask must be an arm with its seeds and no mask itself"
+                    )
+        controls = {self.control_of(name) for name in self.candidates}
+        for name in self.candidates:
+            control = self.control_of(name)
+            if (
+                len(controls) > 1
+                or name == control
+                or self.arms[name].is_joint
+                or self.arms[control].is_joint
+            ):
+                raise ValueError(
+                    "screen: the candidates need recipes of their own, and one other arm as control"
+                )
+            if not set(self.seeds_of(name)) <= set(self.seeds_of(control)):
+                raise ValueError(f"screen: {name} has a seed that its control, {control}, lacks")
+        runs = (
+            self.folds * max(1, len(self.train_contrast)) * sum(len(self.seeds_of(arm)) for arm in self.arms)
+        )
+        if runs > MOST_RUNS:
+            raise ValueError(f"{runs:,} runs is past the limit of {MOST_RUNS:,}")
+        return self
+
+    @property
+    def reference(self) -> str:
+        return next(iter(self.arms))
+
+    @property
+    def candidates(self) -> list[str]:
+        return list(map(self.arm_name, self.screen))
+
+    def arm_name(self, typed: str) -> str:
+        return spelled_as(typed, self.arms, "arm")
+
+    def control_of(self, arm: str) -> str:
+        return self.arm_name(self.arms[arm].against or self.reference)
+
+    def seeds_of(self, arm: str) -> tuple[int, ...]:
+        return self.arms[arm].seeds or self.seeds or (0,)
+
+    def checkpoint_of(self, arm: str) -> Checkpoint:
+        return self.arms[arm].checkpoint or self.checkpoint or ("v000" if self.validation else "last")
+
+    def rungs(self) -> dict[str, tuple[str, ...]]:
+        return {name: tuple(map(self.arm_name, arms)) for name, arms in self.ladders.items()}
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """The (arm, against) comparisons besides those with the reference."""
+        steps = [(upper, lower) for arms in self.rungs().values() for lower, upper in pairwise(arms)]
+        pairs = dict.fromkeys([*steps, *((arm, self.control_of(arm)) for arm in self.arms)])
+        return [(arm, against) for arm, against in pairs if against not in (arm, self.reference)]
 
 
-def _items(given: Any) -> Any:
-    """A list, which may have been typed without its brackets."""
-    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given
-
-
-def _folder(info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path())
+def spelled_as(typed: str, names: Iterable[str], kind: str) -> str:
+    known = {spelling(name): name for name in names}
+    if spelling(typed) not in known:
+        raise ValueError(
+            f"there is no {kind} '{typed}'. {suggest(typed, known.values()) if known else ''}".strip()
+        )
+    return known[spelling(typed)]

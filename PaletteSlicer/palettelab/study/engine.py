@@ -1,121 +1,149 @@
-"""Expands a study into runs, completes them, and collects their scores."""
+"""Turns a study's runs into tasks, and has them done here or on Slurm."""
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from palettelab.data.check import CheckedCohort, Inspection, check_cohort
 from palettelab.data.config import read_config
-from palettelab.data.folds import assign_folds
 from palettelab.files import UserError
-from palettelab.files.atomic import staged_files
-from palettelab.files.documents import file_name
+from palettelab.files.atomic import PARTIAL, staged_files
 from palettelab.files.progress import Progress, silent
-from palettelab.files.tables import write_table
 from palettelab.report.page import Page
-from palettelab.runs import exclusive
-from palettelab.segment.plan import budget_name, make_plan
-from palettelab.segment.train import Training
-from palettelab.stats.scores import COLUMNS, MACRO, POOLED
-from palettelab.study.compare import COMPARISONS, REPORT, SCORES, write_comparison
-from palettelab.study.config import Study
-from palettelab.study.manifest import Manifest, RunEntry, ScanEntry, read_manifest, relative_to
-from palettelab.study.run import Run
-from palettelab.tensors.device import choose_device
+from palettelab.runs import exclusive, run_key
+from palettelab.runs.local import run_here
+from palettelab.runs.site import Site
+from palettelab.runs.slurm import require_idle, require_slurm, submit
+from palettelab.runs.tasks import Stages, Task, failures
+from palettelab.segment.design import BUDGETS, budget_name
+from palettelab.study.collect import Collection, describe
+from palettelab.study.compare import COMPARISONS, REPORT, SCORES
+from palettelab.study.experiment import Experiment, Slot
+from palettelab.study.manifest import read_manifest
+from palettelab.tensors.device import choose_device, describe_device, share_out
 
 log = logging.getLogger(__name__)
+MOST_CPU_JOBS = 8
 
 
-def run_study(path: Path, output: Path, *, device: str = "auto", progress: Progress = silent) -> Page:
-    """Run the study in a YAML file. Runs that `output` already holds are not repeated."""
-    study = read_config(path, Study)
+@dataclass(frozen=True)
+class Work:
+    """The runs that share one training, or one run that combines models."""
+
+    experiment: Experiment
+    slots: Sequence[Slot]
+
+    def __call__(self, device: str, progress: Progress) -> None:
+        chosen = choose_device(device, announce=False)
+        for slot in self.slots:
+            self.experiment.run(slot).complete(self.experiment.results, chosen, progress)
+
+    @property
+    def title(self) -> str:
+        contrast, arm, seed, fold, masked = self.slots[0]
+        arms, where = (
+            " and ".join(slot.arm for slot in self.slots),
+            "ensemble" if fold is None else f"fold {fold}",
+        )
+        mask = ", with its mask" * bool(masked and self.experiment.study.arms[arm].outer_mask)
+        return f"{arms} on {contrast}, seed {seed}, {where}{mask}"
+
+    def is_done(self) -> bool:
+        try:
+            return all(self.experiment.run(slot).is_done(self.experiment.results) for slot in self.slots)
+        except UserError:  # the selection is still open, or a file is damaged, which the run will report
+            return False
+
+
+def run_study(
+    path: Path, output: Path, *, device: str = "auto", jobs: int | None = None, progress: Progress = silent
+) -> Page:
+    """Run the study in a YAML file. What `output` already holds is not repeated."""
+    experiment = open_study(path, output, share_out(device, None, 1)[0] != ["cpu"])
+    devices, threads = workers_for(experiment, device, jobs)
+    where = describe_device(choose_device(devices[0], announce=False)) if "cpu" not in devices else "the CPU"
+    log.info(
+        "Running %d at a time on %s, with %d thread%s each", len(devices), where, threads, "s" * (threads > 1)
+    )
+    collection = Collection(experiment)
+    with _claimed(experiment):
+        run_here(output, _tasks(experiment, collection), devices, threads, progress)
+        if collection.page is None:
+            raise UserError(f"{output}: there is no report. {next(iter(failures(output).values()))}")
+    return collection.page
+
+
+def submit_study(path: Path, output: Path, site_file: Path) -> list[str]:
+    """Queue what is left of the study, its report included. Returns Slurm's job ids."""
+    site = read_config(site_file, Site)
+    require_slurm()
+    experiment = open_study(path, output, site.gpus is not None)
+    with _claimed(experiment):
+        return submit(output, _tasks(experiment, Collection(experiment)), site)
+
+
+def open_study(path: Path, output: Path, on_gpu: bool) -> Experiment:
+    """Checks the study, and that `output` may take it. Writes nothing."""
     earlier = read_manifest(output)
     for name in () if earlier else (SCORES, COMPARISONS, REPORT):
         if (output / name).exists():
             raise UserError(f"{output / name}: exists and is not from a study. Choose another folder.")
-    checked = check_cohort(study.cohort).require_sound()
-    contrast = checked.cohort.contrast(study.train_contrast)
-    subjects = {found.scan.subject for found in checked.labelled(contrast)}
-    if len(subjects) < study.folds:
-        raise UserError(
-            f"{path}: {study.folds} folds need as many subjects with {contrast}, not {len(subjects)}."
-        )
-    if checked.labelled(POOLED) or checked.labelled(MACRO):
-        raise UserError(f"{study.cohort}: '{POOLED}' and '{MACRO}' name summaries. Rename that contrast.")
-    chosen = choose_device(device)
-    # A study that is resumed on another kind of device keeps its plan.
-    budget = budget_name(
-        study.budget or (earlier.plans[0].budget if earlier else None), chosen.type == "cuda"
-    )
-    runs = _expand(study, checked, contrast, budget)
-    manifest = _manifest(study, contrast, runs, output)
-    if earlier and (output / SCORES).exists() and not earlier.is_continued_by(manifest):
+    # A study that is resumed on another kind of device keeps its plans.
+    experiment = Experiment(path, output, earlier.budget if earlier else budget_name(None, on_gpu))
+    if earlier and (output / SCORES).exists() and not earlier.is_continued_by(describe(experiment)):
         raise UserError(f"{output}: holds a study of other scans or another contrast. Choose a new folder.")
-    checked.log_warnings()
-    log.info("Plan %s; %d runs of %d steps", manifest.plans[0].describe(), len(runs), manifest.plans[0].steps)
-
-    if not earlier:
-        with staged_files(output) as stage:
-            manifest.write(stage)
-    with exclusive(output):
-        rows = []
-        for number, run in enumerate(runs, 1):
-            task = f"Run {number} of {len(runs)} ({run.arm}, fold {run.training.fold})"
-            rows += run.complete(output, chosen, progress, task)
-        with staged_files(output) as stage:
-            write_table(stage / SCORES, COLUMNS, rows)
-            manifest.write(stage)
-            return write_comparison(stage / SCORES, next(iter(study.arms)), stage, manifest, output)
+    for plan in dict.fromkeys(
+        f"{s[0].plan.describe()}; {s[0].plan.steps} steps" for s in experiment.splits.values()
+    ):
+        log.info("Plan %s", plan)
+    return experiment
 
 
-def _expand(study: Study, checked: CheckedCohort, contrast: str, budget: str) -> list[Run]:
-    """Each fold's plan comes from its own training subjects, and every arm and seed shares it."""
-    fold_of = assign_folds(checked.cohort.labelled, contrast, study.folds)
-    scans, names, labels = _name_scans(checked.labelled()), checked.cohort.label_names, checked.labels
-    runs = []
-    for fold in range(study.folds):
-        training = [found for found in checked.labelled(contrast) if fold_of[found.scan.subject] != fold]
-        tests = {name: found for name, found in scans.items() if fold_of[found.scan.subject] == fold}
-        plan = make_plan(training, names, budget, study.steps)
-        for seed in study.seeds:
-            for name, arm in study.arms.items():
-                runs.append(Run(name, Training(training, names, plan, arm.recipe, seed, fold), tests, labels))
-    return runs
+def workers_for(experiment: Experiment, device: str, jobs: int | None) -> tuple[list[str], int]:
+    """Small networks train fastest side by side, with few threads each.
+
+    The count ignores how much is done, because on a CPU the number of threads decides the last digits.
+    """
+    light = all(BUDGETS[splits[0].plan.budget].light for splits in experiment.splits.values())
+    return share_out(device, jobs, min(MOST_CPU_JOBS, len(stages(experiment)[0])) if light else 1)
 
 
-def _name_scans(inspections: Sequence[Inspection]) -> dict[str, Inspection]:
-    seen: Counter[str] = Counter()
-    named = {}
-    for found in inspections:
-        name = f"{file_name(found.scan.subject)}_{file_name(found.scan.contrast)}"
-        seen[name.casefold()] += 1
-        named[name if seen[name.casefold()] == 1 else f"{name}.{seen[name.casefold()]}"] = found
-    return named
+def stages(experiment: Experiment) -> list[list[Work]]:
+    """First the trainings, then those that wait for the selection, then the runs that combine models."""
+    groups: list[dict[object, list[Slot]]] = [defaultdict(list) for _ in range(3)]
+    for slot in experiment.slots():
+        arm = experiment.study.arms[slot.arm]
+        if slot.fold is None or arm.outer_mask:
+            groups[2][slot].append(slot)
+        if slot.fold is not None:
+            plain = slot._replace(masked=False)
+            if arm.is_joint:
+                groups[1][slot].append(plain)
+            else:
+                groups[0][experiment.run(plain).members[0].home].append(plain)
+    return [[Work(experiment, slots) for slots in group.values()] for group in groups]
 
 
-def _manifest(study: Study, contrast: str, runs: Sequence[Run], output: Path) -> Manifest:
-    one_per_fold = {run.training.fold: run for run in runs}.values()
-    return Manifest(
-        title=study.title or study.cohort.resolve().stem,
-        train_contrast=contrast,
-        plans=tuple(run.training.plan for run in one_per_fold),
-        scans={
-            name: ScanEntry(
-                subject=found.scan.subject,
-                contrast=found.scan.contrast,
-                fold=run.training.fold,
-                image=relative_to(output, found.scan.image),
-                labels=relative_to(output, found.scan.labels),
-            )
-            for run in one_per_fold
-            for name, found in run.tests.items()
-            if found.scan.labels
-        },
-        runs=tuple(
-            RunEntry(
-                arm=run.arm, seed=run.training.seed, fold=run.training.fold, folder=run.folder.as_posix()
-            )
-            for run in runs
-        ),
-    )
+def _tasks(experiment: Experiment, collection: Collection) -> Stages:
+    planned = [
+        [Task(run_key(slots=work.slots), work.title, work, work.is_done()) for work in stage]
+        for stage in stages(experiment)
+    ]
+    return [*filter(None, planned), [Task("report", "The report", collection, light=True)]]
+
+
+@contextmanager
+def _claimed(experiment: Experiment) -> Iterator[None]:
+    results = experiment.results
+    results.mkdir(parents=True, exist_ok=True)
+    with exclusive(results):
+        require_idle(results)
+        for leftover in list(results.rglob(f"{PARTIAL}{'[0-9a-f]' * 8}")):
+            shutil.rmtree(leftover, ignore_errors=True)
+        if not (results / SCORES).exists():
+            with staged_files(results) as stage:
+                describe(experiment).write(stage)
+        yield

@@ -7,7 +7,9 @@ from typing import Any
 from palettelab.data.cohort import Scan
 from palettelab.data.config import Settings, validate
 from palettelab.data.targets import Regions
+from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_document, write_document
+from palettelab.files.tables import spelling
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.plan import Plan
 
@@ -78,11 +80,12 @@ class Manifest(Settings):
     `dataset` names the cross-validated cohort; scans of another dataset are a test set. Every arm is compared
     with the first, and `pairs` are the further (arm, against) comparisons, a ladder's steps among them.
     `groups` gives each subject's value, by dataset and then participants column, for splitting the report.
-    `failures` gives the cause for each run that did not finish.
+    `failures` gives the cause for each run that did not finish. `budget` is for arms that name none.
     """
 
     title: str
     dataset: str
+    budget: str = "quick"
     folds: int
     validation: float = 0
     arms: tuple[ArmEntry, ...]
@@ -133,11 +136,37 @@ def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
     return {
         "title": old["title"],
         "dataset": old["title"],
+        "budget": old["plans"][0]["budget"],
         "folds": len(old["plans"]),
         "arms": [{**shared, "name": arm, "recipe": arm, "plans": old["plans"]} for arm in arms],
         "scans": {name: {**scan, "dataset": old["title"]} for name, scan in old["scans"].items()},
         "runs": [{**shared, **run, "model": f"{run['folder']}/model"} for run in old["runs"]],
     }
+
+
+def models_of(folder: Path, arm: str | None, contrast: str | None = None) -> list[Path]:
+    """The models of every fold and seed of a study's arm; or the folder itself, if it is not a study's."""
+    if (manifest := read_manifest(folder)) is None:
+        if arm or contrast:
+            raise UserError(f"{folder}: is not a study's results folder, so it has no arms to choose from.")
+        return [folder]
+    arms = manifest.arms
+    for wanted, field, option in ((arm, "name", "--arm"), (contrast, "train_contrast", "--trained-on")):
+        names = {spelling(getattr(one, field)): getattr(one, field) for one in arms}
+        if spelling(wanted or "") not in names and (wanted or len(names) > 1):
+            raise UserError(
+                f"{folder}: choose its models with {option}. {suggest(wanted or '', names.values())}"
+            )
+        arms = tuple(one for one in arms if not wanted or spelling(getattr(one, field)) == spelling(wanted))
+    [chosen] = arms
+    if chosen.outer_mask:
+        raise UserError(f"{folder}: {chosen.name} combines two arms. Predict with each of them.")
+    runs = [
+        run for run in manifest.runs if (run.arm, run.train_contrast) == (chosen.name, chosen.train_contrast)
+    ]
+    if not runs:
+        raise UserError(f"{folder}: {chosen.name} has no models yet.")
+    return [folder / run.model for run in runs if run.model]
 
 
 def prediction_file(scan: str) -> Path:

@@ -1,70 +1,186 @@
-"""One run of a study: train on the other folds, then segment and score this fold's scans."""
+"""One run of a study: a fold's model, or the ensemble of all folds, on the scans that it has never seen."""
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from palettelab.data.check import Inspection
-from palettelab.data.volume import write
+from palettelab.data.targets import Regions, region_values
+from palettelab.data.volume import Volume, write
+from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.documents import read_document, write_document
 from palettelab.files.progress import Progress
-from palettelab.metrics import score
+from palettelab.metrics import Lesions, score
 from palettelab.runs import run_key
-from palettelab.segment.predictor import segment
-from palettelab.segment.train import Training
+from palettelab.segment.design import Checkpoint
+from palettelab.segment.model import Model, load_model
+from palettelab.segment.predictor import Prediction, segment
+from palettelab.segment.training import Training
 from palettelab.study.manifest import prediction_file
 
-RESULT = "run.json"
+RESULT, CACHE = "run.json", "cache"
+SECONDS_PER_SAVE = 10.0
+TRAINING_SHARE = 0.95  # of a run's progress
+
+
+@dataclass(frozen=True)
+class Member:
+    """One checkpoint of a training."""
+
+    training: Training
+    checkpoint: Checkpoint
+
+    @property
+    def home(self) -> Path:
+        """Named by what determines the model, so a renamed arm or an added test scan retrains nothing."""
+        return Path("runs", f"seed{self.training.seed}-fold{self.training.fold}-{self.training.key}")
+
+    @property
+    def part(self) -> str:
+        return "" if self.checkpoint == "last" else self.checkpoint
+
+    @property
+    def model(self) -> Path:
+        return self.home / "model" / self.part
+
+    def is_trained(self, results: Path) -> bool:
+        return self.training.is_in(results / self.home / "model")
+
+    def load(self, results: Path, device: torch.device) -> Model:
+        if not self.is_trained(results):
+            raise UserError(f"It needs the model in {self.home.as_posix()}, whose run did not finish.")
+        return load_model(results / self.model, device)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    labels: tuple[int, ...]
+    regions: Regions
+    ignore: int | None
+    hd95: str
+    tolerance: float
+    lesions: Lesions | None
+    auroc: bool
+
+
+@dataclass(frozen=True)
+class Test:
+    dataset: str
+    found: Inspection
+    scoring: Scoring
+
+    @property
+    def key(self) -> str:
+        return run_key(
+            scan=self.found.content_digest, mapping=self.found.scan.mapping, **asdict(self.scoring)
+        )
 
 
 @dataclass(frozen=True)
 class Run:
-    arm: str
-    training: Training
-    tests: Mapping[str, Inspection]
-    labels: Sequence[int]
+    """`outer` are models of one region, whose mask replaces that region's in the members' prediction."""
+
+    members: Sequence[Member]
+    outer: Sequence[Member]
+    tests: Mapping[str, Test]
 
     @property
-    def folder(self) -> Path:
-        """Named by what determines the model, so a renamed arm or an added test scan retrains nothing."""
-        return Path("runs", f"seed{self.training.seed}-fold{self.training.fold}-{self.training.key}")
+    def trains(self) -> bool:
+        """Any other run only combines the models of those that do."""
+        return len(self.members) == 1 and not self.outer
 
-    def complete(
-        self, results: Path, device: torch.device, progress: Progress, task: str
-    ) -> list[dict[str, Any]]:
-        """This run's rows of the scores table, doing only the work that is not yet in `results`."""
-        folder = results / self.folder
+    @cached_property
+    def folder(self) -> Path:
+        first = self.members[0]
+        if self.trains:
+            return first.home / first.part
         key = run_key(
-            tests={name: found.content_digest for name, found in self.tests.items()}, labels=self.labels
+            models=[[one.model.as_posix() for one in group] for group in (self.members, self.outer)]
         )
-        if not (folder / RESULT).is_file() or read_document(folder / RESULT, "run")["key"] != key:
-            model = self.training.run(folder / "model", device, progress, task)
-            with staged_files(folder) as stage:
-                scores = {}
-                for name, found in self.tests.items():
-                    image, reference = found.scan.load()
-                    predicted = segment(model, image)
-                    (stage / prediction_file(name)).parent.mkdir(exist_ok=True)
-                    write(stage / prediction_file(name), predicted)
-                    scores[name] = score(predicted.array, reference.array, image.spacing, labels=self.labels)
-                    progress(f"{task}: testing", len(scores) / len(self.tests))
-                write_document(stage / RESULT, "run", {"key": key, "scores": scores})
-        return [
-            {
-                "arm": self.arm,
-                "seed": self.training.seed,
-                "fold": self.training.fold,
-                "subject": self.tests[name].scan.subject,
-                "train_contrast": self.training.scans[0].scan.contrast,
-                "contrast": self.tests[name].scan.contrast,
-                "scan": name,
-                "label_name": self.training.label_names.get(record["label"], ""),
-                **record,
-            }
-            for name, records in read_document(folder / RESULT, "run")["scores"].items()
-            for record in records
-        ]
+        kind = "ensemble" if len(self.members) > 1 else f"fold{first.training.fold}-masked"
+        return Path("runs", f"seed{first.training.seed}-{kind}-{key}")
+
+    def scores(self, results: Path) -> dict[str, list[dict[str, Any]]]:
+        """The stored records of each scan, where they are of today's data and settings."""
+        return {
+            name: stored["scores"] for name, stored in self._stored(results).items() if name in self.tests
+        }
+
+    def is_done(self, results: Path) -> bool:
+        trained = not self.trains or self.members[0].is_trained(results)
+        return trained and len(self.scores(results)) == len(self.tests)
+
+    def complete(self, results: Path, device: torch.device, progress: Progress) -> None:
+        """Do only the work that is not yet in `results`."""
+        if self.is_done(results):
+            return
+        first, folder = self.members[0], results / self.folder
+        if self.trains:
+            if not first.is_trained(results):
+                for stale in (results / first.home).rglob(RESULT):
+                    stale.unlink()
+            model = results / first.home / "model"
+            first.training.run(
+                model, device, lambda step, done: progress(step, TRAINING_SHARE * done), results / CACHE
+            )
+        models, outer = ([one.load(results, device) for one in group] for group in (self.members, self.outer))
+        stored, saved = self._stored(results), time.monotonic()
+        self._save(folder, stored)  # forgets what is out of date before its prediction is replaced
+        start = TRAINING_SHARE * self.trains
+        for count, (name, test) in enumerate(self.tests.items(), 1):
+            if name not in stored:
+                labels, records = _test(models, outer, test)
+                with staged_files((path := folder / prediction_file(name)).parent) as stage:
+                    write(stage / path.name, labels)
+                stored[name] = {"key": test.key, "scores": records}
+                progress("Testing", start + (1 - start) * count / len(self.tests))
+                if time.monotonic() - saved > SECONDS_PER_SAVE:
+                    saved = self._save(folder, stored)
+        self._save(folder, stored)
+
+    def _stored(self, results: Path) -> dict[str, Any]:
+        """The first format had one key for all scans and fewer scores, so its models are tested again."""
+        path = results / self.folder / RESULT
+        scans = read_document(path, "run").get("scans", {}) if path.is_file() else {}
+        return {n: one for n, one in scans.items() if n not in self.tests or one["key"] == self.tests[n].key}
+
+    def _save(self, folder: Path, stored: dict[str, Any]) -> float:
+        with staged_files(folder) as stage:
+            write_document(stage / RESULT, "run", {"scans": stored})
+        return time.monotonic()
+
+
+def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[Volume, list[Any]]:
+    channels, reference = test.found.load()
+    settings = asdict(test.scoring) | {"lesions": test.scoring.lesions}
+    auroc = settings.pop("auroc")
+    predicted = segment(models, channels, auroc)
+    if outer:
+        predicted = _within(predicted, segment(outer, channels, auroc), models[0].card.plan.regions)
+    # A label that no model knows has a probability of zero everywhere.
+    never = np.broadcast_to(np.float16(0), reference.array.shape)
+    maps = {
+        name: predicted.probabilities.get(name, never) for name in settings["regions"] or settings["labels"]
+    }
+    records = score(
+        predicted.labels.array,
+        reference.array,
+        reference.spacing,
+        probabilities=maps if auroc else None,
+        **settings,
+    )
+    return predicted.labels, records
+
+
+def _within(inner: Prediction, outer: Prediction, regions: Regions) -> Prediction:
+    labels = inner.labels.array
+    filled = np.where(labels > 0, labels, labels.dtype.type(region_values(regions)[0]))
+    masked = replace(inner.labels, array=filled * (outer.labels.array > 0))
+    return replace(inner, labels=masked, probabilities=inner.probabilities | outer.probabilities)

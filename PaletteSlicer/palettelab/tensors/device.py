@@ -9,7 +9,7 @@ from palettelab.files import UserError
 log = logging.getLogger(__name__)
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str = "auto", announce: bool = True) -> torch.device:
     """The named device or, for `auto`, a GPU that can really run a convolution, or else the CPU."""
     automatic = name == "auto"
     if automatic:
@@ -30,8 +30,22 @@ def choose_device(name: str = "auto") -> torch.device:
             raise UserError(problem) from None
         log.warning("%s Using the CPU.", problem)
         device = torch.device("cpu")
-    log.info("Device: %s", describe_device(device))
+    if announce:
+        log.info("Device: %s", describe_device(device))
     return device
+
+
+def share_out(names: str, jobs: int | None, most_cpu_jobs: int) -> tuple[list[str], int]:
+    """A device for each process that trains at once, and the threads of each.
+
+    `names` is a comma-separated list; `auto` is every GPU, or else the CPU.
+    """
+    devices = [str(choose_device(name.strip().lower(), announce=False)) for name in names.split(",")]
+    if names == "auto" and devices != ["cpu"]:
+        devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    cores = torch.get_num_threads()
+    jobs = jobs or (min(cores, most_cpu_jobs) if devices == ["cpu"] else len(devices))
+    return [devices[job % len(devices)] for job in range(jobs)], max(1, cores // jobs)
 
 
 def describe_device(device: torch.device) -> str:

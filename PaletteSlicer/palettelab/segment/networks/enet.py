@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from palettelab.files import UserError
 from palettelab.segment.networks.base import Segmenter
 from palettelab.segment.plan import Plan
 
@@ -33,8 +32,6 @@ class Bottleneck(nn.Module):
 class ENet(Segmenter):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        if len(plan.network.widths) < 4:
-            raise UserError(f"ENet halves a scan three times, and these are too small ({plan.describe()}).")
         _, stem, middle, deep = plan.network.widths
         kernels, self.strides = plan.network.kernels, [step[: self.ndim] for step in plan.network.strides]
         self.widths, stem = (middle, deep), max(stem, plan.channels + 1)

@@ -1,0 +1,145 @@
+"""A study's scans: those that are cross-validated, and the test sets."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from palettelab.data.check import CheckedCohort, Inspection, check_cohort, repeats
+from palettelab.data.cohort import name_scans
+from palettelab.data.folds import set_aside
+from palettelab.data.participants import Participants
+from palettelab.data.targets import Targets
+from palettelab.files import UserError, suggest
+from palettelab.files.documents import file_name
+from palettelab.files.tables import spelling
+from palettelab.stats.scores import MACRO, POOLED
+from palettelab.study.config import Study, TestSet
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`scans` holds, for each training contrast, what its models are tested on. `labels` are those scored."""
+
+    name: str
+    scans: dict[str, dict[str, Inspection]]
+    labels: tuple[int, ...]
+    participants: Participants
+
+    @property
+    def subjects(self) -> list[str]:
+        return sorted({found.scan.subject for scans in self.scans.values() for found in scans.values()})
+
+
+def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
+    """The cross-validated dataset, and then each test set."""
+    checked = check_cohort(study.cohort, study.ignore).require_sound()
+    if checked.labelled(POOLED) or checked.labelled(MACRO):
+        raise UserError(f"{study.cohort}: '{POOLED}' and '{MACRO}' name summaries. Rename that contrast.")
+    checked.log_warnings()
+    targets = checked.cohort.targets(study.regions)
+    targets.require_in(checked.labels, path)
+    cases = [checked.cases(contrast) for contrast in study.train_contrast or [None]]
+    channels = {scans[0].scan.contrast: bool(scans[0].scan.channels) for scans in cases}
+    participants = Participants(study.participants) if study.participants else Participants.of(study.cohort)
+    remaining = {found.scan.subject for found in checked.labelled()}
+
+    tests = []
+    for test in study.test:
+        own = test.cohort is None or test.cohort.resolve() == study.cohort.resolve()
+        source = checked if own or not test.cohort else _other_cohort(test, test.cohort, checked)
+        table = participants if own else Participants.of(source.cohort.path)
+        subjects = _chosen(test, source, table, path)
+        remaining -= subjects if own else set()
+        name = test.name or ("held-out" if own else source.cohort.name)
+        labels = sorted(set(test.labels.values()) - {0, targets.ignore}) if test.labels else source.labels
+        if unknown := set(labels) - set(checked.labels):
+            raise UserError(
+                f"{path}: {name} has the label {min(unknown)}, which {study.cohort} lacks. "
+                "Map its labels to the study's, as 'labels: {6: 1}' does."
+            )
+        mapping = ({targets.ignore: targets.ignore} if targets.ignore and test.labels else {}) | test.labels
+        scans = _tested(source, channels, study, subjects, f"{file_name(name)}_", tuple(mapping.items()))
+        if not any(scans.values()):
+            raise UserError(f"{path}: the test set {name} has no labelled scan of the study's contrasts.")
+        tests.append(Dataset(name, scans, tuple(labels), table))
+
+    for contrast in study.test_contrasts:
+        known = {found.scan.contrast for found in checked.labelled()}
+        known |= {found.scan.contrast for test in tests for s in test.scans.values() for found in s.values()}
+        if spelling(contrast) not in map(spelling, known):
+            raise UserError(
+                f"{path}: no labelled scan has the contrast '{contrast}'. {suggest(contrast, known)}"
+            )
+    scans = _tested(checked, channels, study, remaining)
+    datasets = [Dataset(checked.cohort.name, scans, tuple(checked.labels), participants), *tests]
+    if len({file_name(dataset.name).casefold() for dataset in datasets}) < len(datasets):
+        raise UserError(
+            f"{path}: two of the cohorts and test sets have one name. Give each test set a 'name'."
+        )
+    return datasets, targets
+
+
+def _other_cohort(test: TestSet, path: Path, trained: CheckedCohort) -> CheckedCohort:
+    other = check_cohort(path).require_sound()
+    other.log_warnings()
+    if leaks := repeats([*trained.inspections, *other.inspections]):
+        raise UserError(f"{path}: a test set must be new to the models. {leaks[0]}")
+    ours, theirs = ({spelling(scan.subject) for scan in one.cohort.scans} for one in (trained, other))
+    if shared := sorted(ours & theirs):
+        log.warning(
+            "%s: %d of its subjects, such as %s, have the name of one in %s. If they are the same people, "
+            "its scores are too good: list their scans in that cohort instead.",
+            *(path, len(shared), shared[0], trained.cohort.path),
+        )
+    if other.cohort.ignore not in (None, trained.cohort.ignore) and other.cohort.ignore not in test.labels:
+        raise UserError(
+            f"{path}: has the ignore label {other.cohort.ignore}. Map it to the study's 'ignore'."
+        )
+    for label, name in other.cohort.label_names.items() if not test.labels else ():
+        if spelling(name) != spelling(own := trained.cohort.label_names.get(label, name)):
+            raise UserError(
+                f"{path}: its label {label} is '{name}', and the study's is '{own}'. "
+                "Map its labels to the study's, as 'labels: {1: 1}' does."
+            )
+    if absent := sorted(set(test.labels) - {0, other.cohort.ignore, *other.labels}):
+        raise UserError(f"{path}: has no label {absent[0]} to map. Its labels are {other.labels}.")
+    return replace(other, cohort=replace(other.cohort, ignore=trained.cohort.ignore))
+
+
+def _chosen(test: TestSet, source: CheckedCohort, table: Participants, path: Path) -> set[str]:
+    known = {spelling(scan.subject).removeprefix("sub-"): scan.subject for scan in source.cohort.labelled}
+    named = set()
+    for typed in test.subjects:
+        if (subject := known.get(spelling(typed).removeprefix("sub-"))) is None:
+            raise UserError(f"{path}: {source.cohort.path} has no labelled subject '{typed}'.")
+        named.add(subject)
+    subjects = table.select(test.where, named or known.values())
+    scans = [scan for scan in source.cohort.labelled if scan.subject in subjects]
+    return set_aside(scans, test.share, "test") if test.share else subjects
+
+
+def _tested(
+    source: CheckedCohort,
+    channels: dict[str, bool],
+    study: Study,
+    subjects: set[str],
+    prefix: str = "",
+    mapping: tuple[tuple[int, int], ...] = (),
+) -> dict[str, dict[str, Inspection]]:
+    """A model of several channels is tested on such cases, and any other on every contrast."""
+    trained = {spelling(contrast): contrast for contrast in channels}
+    tested: dict[str, dict[str, Inspection]] = {contrast: {} for contrast in channels}
+    for contrast, is_stacked in channels.items():
+        by_scan = {
+            found.scan: found for found in (source.cases(contrast) if is_stacked else source.labelled())
+        }
+        wanted = set(map(spelling, (contrast, *study.test_contrasts)))
+        for name, scan in name_scans(by_scan, prefix).items():
+            if scan.subject in subjects and (spelling(scan.contrast) in wanted or not study.test_contrasts):
+                own = replace(
+                    scan, contrast=trained.get(spelling(scan.contrast), scan.contrast), mapping=mapping
+                )
+                tested[contrast][name] = replace(by_scan[scan], scan=own)
+    return tested

@@ -1,0 +1,228 @@
+"""A study file and its scans, expanded into runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from palettelab.augment.recipes import Recipe, joined
+from palettelab.data.check import Inspection
+from palettelab.data.config import read_config
+from palettelab.data.folds import assign_folds, set_aside
+from palettelab.data.targets import Regions
+from palettelab.files import UserError
+from palettelab.metrics import Lesions
+from palettelab.segment.design import Design
+from palettelab.segment.plan import Plan, make_plan
+from palettelab.segment.training import Training
+from palettelab.segment.validation import synthesis_of
+from palettelab.study.config import Study, spelled_as
+from palettelab.study.datasets import Dataset, read_datasets
+from palettelab.study.manifest import Screened
+from palettelab.study.run import Member, Run, Scoring, Test
+
+
+class Slot(NamedTuple):
+    """A run's place in the study. `fold` is None for the ensemble of folds on the test sets.
+
+    An arm with an outer mask first trains its own models, in slots that are not `masked`.
+    """
+
+    contrast: str
+    arm: str
+    seed: int
+    fold: int | None
+    masked: bool = True
+
+
+@dataclass(frozen=True)
+class Split:
+    """What one arm learns from in one fold, whatever the seed."""
+
+    training: Sequence[Inspection]
+    validation: Sequence[Inspection]
+    plan: Plan
+
+
+class Experiment:
+    """Holds all that a worker needs, so that editing the study file does not disturb runs under way."""
+
+    def __init__(self, path: Path, results: Path, default_budget: str) -> None:
+        self.path, self.results = path, results.absolute()
+        self.study = study = read_config(path.absolute(), Study)
+        (self.cohort, *self.test_sets), self.targets = read_datasets(study, path)
+        self.default_budget = default_budget
+        self.groups = {
+            dataset.name: {
+                column: dataset.participants.column(column, dataset.subjects) for column in study.split_by
+            }
+            for dataset in (self.cohort, *self.test_sets)
+            if dataset.participants == self.cohort.participants
+        }
+        self.fold_of = {contrast: self._folds(contrast) for contrast in self.contrasts}
+        self.regions = {arm: self._regions(arm) for arm in study.arms}
+        self.splits = {
+            (contrast, arm): [self._split(contrast, arm, fold) for fold in range(study.folds)]
+            for contrast in self.contrasts
+            for arm in study.arms
+        }
+        for name, arm in study.arms.items():
+            assert arm.recipe is not None
+            arm.recipe.pipeline(training=True)
+            if arm.outer_mask:
+                own, outer = (
+                    self.splits[self.contrasts[0], a][0].plan for a in (name, study.arm_name(arm.outer_mask))
+                )
+                _require_outermost(own.regions, outer.regions, f"{path}: {name}")
+        self._screenings: dict[str, list[Screened]] = {}
+
+    @property
+    def contrasts(self) -> list[str]:
+        return list(self.cohort.scans)
+
+    def slots(self) -> Iterator[Slot]:
+        for contrast in self.contrasts:
+            tested = any(dataset.scans[contrast] for dataset in self.test_sets)
+            for fold in [*range(self.study.folds), *[None] * tested]:
+                for arm in self.study.arms:
+                    yield from (Slot(contrast, arm, seed, fold) for seed in self.study.seeds_of(arm))
+
+    def run(self, slot: Slot) -> Run:
+        """For an arm that joins the selected transforms, this fails until the screening has its scores."""
+        mask = self.study.arms[slot.arm].outer_mask
+        outer = self._members(slot._replace(arm=self.study.arm_name(mask))) if mask and slot.masked else []
+        return Run(self._members(slot), outer, self.tests(slot))
+
+    def tests(self, slot: Slot) -> dict[str, Test]:
+        return {
+            name: Test(dataset.name, found, scoring)
+            for dataset in (self.test_sets if slot.fold is None else [self.cohort])
+            for scoring in [self._scoring(dataset, slot.arm)]
+            for name, found in dataset.scans[slot.contrast].items()
+            if slot.fold is None or self.fold_of[slot.contrast][found.scan.subject] == slot.fold
+            if scoring.regions or not self.targets.regions
+        }
+
+    def rows(self, slot: Slot) -> list[dict[str, Any]]:
+        """Its rows of the scores table; none until all of its scans are scored."""
+        run = self.run(slot)
+        scores = run.scores(self.results)
+        return [
+            {
+                "arm": slot.arm,
+                "seed": slot.seed,
+                "fold": "ensemble" if slot.fold is None else slot.fold,
+                "subject": test.found.scan.subject,
+                "train_contrast": slot.contrast,
+                "contrast": test.found.scan.contrast,
+                "scan": name,
+                "dataset": test.dataset,
+                "label_name": self.targets.names.get(record["label"], ""),
+                **record,
+            }
+            for name, test in run.tests.items()
+            if len(scores) == len(run.tests)
+            for record in scores[name]
+        ]
+
+    def recipe(self, contrast: str, arm: str) -> Recipe:
+        """The selected transforms are those that raised Dice in every fold; without any, the control's."""
+        arms = self.study.arms
+        if not arms[arm].is_joint:
+            recipe = arms[arm].recipe
+            assert recipe is not None
+            return recipe.model_copy(update={"name": recipe.name or arm})
+        screening = self.screening(contrast)
+        kept = [self.recipe(contrast, one.arm) for one in screening if one.kept]
+        if not kept:
+            return self.recipe(contrast, screening[0].against)
+        joint = joined(kept)
+        return joint.model_copy(update={"steps": tuple(dict.fromkeys(joint.steps))})
+
+    def screening(self, contrast: str) -> list[Screened]:
+        """Each candidate against its control, on the training contrast and the seeds that they share."""
+        if contrast not in self._screenings:
+            self._screenings[contrast] = [self._screen(contrast, arm) for arm in self.study.candidates]
+        return self._screenings[contrast]
+
+    def _screen(self, contrast: str, arm: str) -> Screened:
+        control, seeds = self.study.control_of(arm), self.study.seeds_of(arm)
+
+        def dice(name: str, fold: int) -> float:
+            runs = [self.rows(Slot(contrast, name, seed, fold)) for seed in seeds]
+            if not all(runs):
+                raise UserError(
+                    f"The selection needs the scores of {name} in fold {fold}, which did not finish."
+                )
+            rows = pd.DataFrame([row for rows in runs for row in rows if row["contrast"] == contrast])
+            by_label = rows.astype({"dice": float}).groupby(["subject", "label"])["dice"].mean()
+            return float(by_label.groupby("subject").mean().mean())
+
+        gains = pd.Series([dice(arm, fold) - dice(control, fold) for fold in range(self.study.folds)])
+        return Screened(train_contrast=contrast, arm=arm, against=control, gains=tuple(gains.fillna(0)))
+
+    def _members(self, slot: Slot) -> list[Member]:
+        recipe, checkpoint = self.recipe(slot.contrast, slot.arm), self.study.checkpoint_of(slot.arm)
+        if checkpoint == "v100" and not synthesis_of(recipe.as_trained()):
+            checkpoint = "v000"
+        names = self.targets.names
+        return [
+            Member(
+                Training(s.training, names, s.plan, recipe, slot.seed, fold, validation=s.validation),
+                checkpoint,
+            )
+            for fold, s in enumerate(self.splits[slot.contrast, slot.arm])
+            if slot.fold in (fold, None)
+        ]
+
+    def _folds(self, contrast: str) -> dict[str, int]:
+        scans = [found.scan for found in self.cohort.scans[contrast].values()]
+        subjects = {scan.subject for scan in scans if scan.contrast == contrast}
+        if len(subjects) < self.study.folds:
+            raise UserError(
+                f"{self.path}: {self.study.folds} folds need as many subjects with {contrast}, not {len(subjects)}."
+            )
+        return assign_folds(scans, contrast, self.study.folds)
+
+    def _split(self, contrast: str, arm: str, fold: int) -> Split:
+        """The plan comes from the training subjects alone, so arms of one design share it."""
+        study, own = self.study, self.study.arms[arm]
+        allowed = self.cohort.participants.select(own.train_on, self.cohort.subjects)
+        scans = [
+            found
+            for found in self.cohort.scans[contrast].values()
+            if found.scan.contrast == contrast and found.scan.subject in allowed
+            if self.fold_of[contrast][found.scan.subject] != fold
+        ]
+        aside = set_aside((f.scan for f in scans), study.validation, "validation") if study.validation else ()
+        training = [found for found in scans if found.scan.subject not in aside]
+        if not training:
+            raise UserError(f"{self.path}: in fold {fold}, {arm} has no subject left to train on.")
+        design = own.over(study.over(Design(budget=self.default_budget)))
+        plan = make_plan(training, replace(self.targets, regions=self.regions[arm]), design)
+        return Split(training, [found for found in scans if found.scan.subject in aside], plan)
+
+    def _regions(self, arm: str) -> Regions:
+        regions = self.targets.regions
+        try:
+            names = [spelled_as(name, regions, "region") for name in self.study.arms[arm].regions]
+        except ValueError as error:
+            raise UserError(f"{self.path}: {arm}: {error}") from None
+        return {name: labels for name, labels in regions.items() if name in names or not names}
+
+    def _scoring(self, dataset: Dataset, arm: str) -> Scoring:
+        """A test set is scored on the regions that it has every label of."""
+        study, lacking = self.study, set(self.cohort.labels) - set(dataset.labels)
+        regions = {name: labels for name, labels in self.regions[arm].items() if not lacking & set(labels)}
+        lesions = Lesions(**study.lesions.model_dump()) if study.lesions else None
+        return Scoring(
+            dataset.labels, regions, self.targets.ignore, study.hd95, study.tolerance, lesions, study.auroc
+        )
+
+
+def _require_outermost(regions: Regions, outer: Regions, where: str) -> None:
+    everything = set().union(*regions.values())
+    if not regions or list(outer) != list(regions)[:1] or set(*outer.values()) != everything:
+        raise UserError(f"{where}: its outer mask must be an arm of one region, which holds all of its own.")
