@@ -3,13 +3,17 @@
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
 from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
+from palettelab.files import UserError
+
+if TYPE_CHECKING:
+    from palettelab.study.estimate import Estimate
 
 
 @app.command()
@@ -100,8 +104,8 @@ def _print_estimate(estimate: "Estimate") -> None:
     line = "{:>9} {:>10} {:>8}  {}".format
     print(line("minutes", "memory GB", "disk MB", "run"))
     for cost in estimate.runs:
-        minutes = "done" if cost.done else f"{cost.minutes:.1f}"
-        print(line(minutes, f"{cost.memory_gb:.1f}", f"{1000 * cost.disk_gb:.0f}", cost.run))
+        length = "done" if cost.done else f"{cost.minutes:.1f}"
+        print(line(length, f"{cost.memory_gb:.1f}", f"{1000 * cost.disk_gb:.0f}", cost.run))
     left, minutes = sum(not cost.done for cost in estimate.runs), estimate.minutes
     duration = f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:.1f} h"
     print(

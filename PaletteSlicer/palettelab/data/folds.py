@@ -24,7 +24,7 @@ def assign_folds(scans: Iterable[Scan], train_contrast: str, folds: int) -> dict
 
 
 def set_aside(scans: Iterable[Scan], share: float, purpose: str) -> set[str]:
-    """That share of the subjects, and at least one, spread evenly over the sets of contrasts that they have."""
+    """That share of the subjects, at least one, spread evenly over the sets of contrasts that they have."""
     contrasts = _contrasts_by_subject(scans)
     order = sorted(contrasts, key=lambda name: (sorted(contrasts[name]), _shuffled(f"{purpose} {name}")))
     count = max(1, round(share * len(order)))

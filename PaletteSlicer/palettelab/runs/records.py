@@ -15,9 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from palettelab.files.documents import FORMAT_VERSIONS, read_document, write_document
+from palettelab.files.documents import read_document, write_document
 
-FORMAT_VERSIONS.setdefault("status", 1)
 QUEUE = Path("status", "queue.json")
 SLURM_FILES = Path("status", "slurm")
 SECONDS_PER_BEAT = 5.0

@@ -35,7 +35,7 @@ class Loss:
         for logits, weight in zip(scales, weights / weights.sum(), strict=True):
             steps = (full // own for full, own in zip(classes.shape, logits.shape, strict=True))
             picks = [slice(step // 2, None, step) for step in list(steps)[2:]]
-            losses.append(weight * self._at_one_scale(logits, classes[(..., *picks)]))
+            losses.append(weight * self._at_one_scale(logits, classes[(slice(None), slice(None), *picks)]))
         return torch.stack(losses).sum()
 
     def counts(self, logits: Tensor, classes: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Loss:
     def _truth(self, classes: Tensor) -> tuple[Tensor, Tensor | None]:
         flat = classes.flatten(2).long()
         truth = self.members.expand(len(flat), -1, -1).gather(2, flat.expand(-1, len(self.members), -1))
-        return truth, None if self.plan.ignore is None else (flat != self.plan.ignored_class).float()
+        return truth, None if self.plan.ignore is None else flat.le(len(self.plan.labels)).float()
 
     def _at_one_scale(self, logits: Tensor, classes: Tensor) -> Tensor:
         logits, (truth, known) = logits.float().flatten(2).contiguous(), self._truth(classes)

@@ -43,7 +43,7 @@ def predict(
     device: str = "auto",
     progress: Progress = silent,
 ) -> list[Path]:
-    """Write `<name>_pred.nii.gz` for every case, or for none if one cannot be read. Models are an ensemble."""
+    """Write `<name>_pred.nii.gz` for every case, or none if one cannot be read. Models are an ensemble."""
     folders = [models] if isinstance(models, Path) else models
     cards = [read_card(folder) for folder in folders]
     _require_alike(cards, folders)
@@ -56,7 +56,7 @@ def predict(
     names = {label: name for card in cards for label, name in card.label_names.items()}
     files = [path for case in cases.values() for path in (case.image, *case.channels)]
     with staged_files(output, inputs=files) as stage, ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(int)
+        writing = writer.submit(lambda: None)
         for done, (name, case) in enumerate(cases.items(), 1):
             predicted = segment(ensemble, case.with_channels(read(case.image)), probabilities)
             writing.result()

@@ -135,7 +135,7 @@ class _View:
 
 
 def _choose_labels(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each voxel's likeliest output, counted from 1; and each output's voxels and their summed probability."""
+    """Each voxel's likeliest output, counted from 1; each output's voxels; and their summed probability."""
     best = fused[:, 0].clone()
     chosen = torch.ones_like(best, dtype=torch.int64)
     for index in range(1, fused.shape[1]):

@@ -182,7 +182,8 @@ class Experiment:
         subjects = {scan.subject for scan in scans if scan.contrast == contrast}
         if len(subjects) < self.study.folds:
             raise UserError(
-                f"{self.path}: {self.study.folds} folds need as many subjects with {contrast}, not {len(subjects)}."
+                f"{self.path}: {self.study.folds} folds need as many subjects with {contrast}, "
+                f"not {len(subjects)}."
             )
         return assign_folds(scans, contrast, self.study.folds)
 

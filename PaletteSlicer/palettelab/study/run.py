@@ -159,7 +159,7 @@ class Run:
 
 def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[Volume, list[Any]]:
     channels, reference = test.found.load()
-    settings = asdict(test.scoring) | {"lesions": test.scoring.lesions}
+    settings = dict(vars(test.scoring))
     auroc = settings.pop("auroc")
     predicted = segment(models, channels, auroc)
     if outer:

@@ -69,7 +69,8 @@ def _usual_contrasts(preset: str, checked: CheckedCohort) -> Sequence[str | None
     if preset == "three-views":
         others = sorted({scan.contrast for scan in checked.cohort.scans} - set(labelled))
         return ["+".join([*labelled, *others])]
-    return (list(filter(_is_ct, labelled)) if preset == "screening" else []) or [None]
+    scans_of_ct = [contrast for contrast in labelled if _is_ct(contrast)]
+    return scans_of_ct if preset == "screening" and scans_of_ct else [None]
 
 
 def _nested(checked: CheckedCohort) -> Regions:
