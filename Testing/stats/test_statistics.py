@@ -7,8 +7,9 @@ from scipy import stats
 
 import palettelab as pl
 from palettelab.stats.comparisons import compare_arms
-from palettelab.stats.paired import holm, macro_effect, paired_effect, sign_flip_p
+from palettelab.stats.paired import Effect, holm, macro_effects, paired_effect, paired_effects, sign_flip_p
 from palettelab.stats.scores import read_scores
+from simulated_scores import simulate
 
 HEADER = "arm,seed,fold,subject,train_contrast,contrast,label,dice,hd95"
 
@@ -18,7 +19,11 @@ def table(tmp_path, *lines, header=HEADER):
     return read_scores(tmp_path / "scores.csv")
 
 
-@pytest.mark.parametrize("n", [2, 5, 8, 16, 17, 40, 80])
+def macro_effect(differences):
+    return Effect(*macro_effects(differences[..., None])[:, 0])
+
+
+@pytest.mark.parametrize("n", [2, 5, 8, 16, 17, 40, 50, 51, 80])
 def test_the_paired_effect_equals_scipys(n):
     differences = np.random.default_rng(n).normal(0.3, 1, n)
     with_zeros = np.append(differences, [0, 0])
@@ -38,12 +43,48 @@ def test_ties_no_differences_and_single_subjects():
     assert np.isnan(paired_effect(np.ones(1)).ci_low)
 
 
+def test_columns_with_gaps_ties_and_zeros_are_each_tested_as_if_alone():
+    rng = np.random.default_rng(0)
+    differences = rng.normal(0.3, 1, (60, 40))
+    differences[:, ::2] = differences[:, ::2].round(1)
+    differences[rng.random(differences.shape) < np.linspace(0, 0.85, 40)] = np.nan
+    for column, (n, delta, low, high, p) in zip(differences.T, paired_effects(differences).T, strict=True):
+        own = column[np.isfinite(column)]
+        changed = own[own != 0]
+        if len(changed) > 16:
+            assert p == pytest.approx(stats.wilcoxon(changed).pvalue)
+        else:
+            ranks = np.sign(changed) * stats.rankdata(np.abs(changed))
+            sums = np.array(list(product((1, -1), repeat=len(ranks)))) @ ranks
+            assert p == pytest.approx(np.mean(np.abs(sums) >= abs(ranks.sum())))
+        expected = (len(own), own.mean(), *stats.ttest_1samp(own, 0).confidence_interval())
+        assert (n, delta, low, high) == pytest.approx(expected)
+
+
+def test_ragged_scores_are_paired_and_averaged_as_pandas_does_it(tmp_path):
+    rows = simulate({"a": 0, "b": 0.02}, contrasts=("T1", "T2", "CT"), labels="123", seeds=2, noise=0.05)
+    again = rows.assign(scan=rows["scan"] + ".2", dice=rows["dice"] / 2)
+    rows = pd.concat([rows, again, again.assign(dataset="other")]).sample(frac=0.5, random_state=0)
+    rows.to_csv(tmp_path / "s.csv", index=False)
+    found = compare_arms(read_scores(tmp_path / "s.csv"), "a").set_index(["dataset", "contrast", "label"])
+    cases = rows.pivot_table("dice", ["dataset", "contrast", "label", "subject", "scan"], "arm").dropna()
+    by_label = (cases["b"] - cases["a"]).groupby(["dataset", "contrast", "label", "subject"]).mean()
+    by_contrast = by_label.groupby(["dataset", "contrast", "subject"]).mean()
+    pooled = by_contrast.drop("T1", level="contrast").groupby(["dataset", "subject"]).mean()
+    expected = dict(list(by_label.groupby(["dataset", "contrast", "label"])))
+    expected |= {(*key, "all"): own for key, own in by_contrast.groupby(["dataset", "contrast"])}
+    expected |= {(key, "pooled", "all"): own for key, own in pooled.groupby("dataset")}
+    for key, own in expected.items():
+        assert found.loc[key, ["n", "delta"]].tolist() == pytest.approx([len(own), own.mean()])
+
+
 def test_holm_equals_a_worked_example():
+    assert holm([0.02, np.nan, 0.01]) == pytest.approx([0.02, np.nan, 0.02], nan_ok=True)
     assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
 
 def test_random_sign_flips_agree_with_the_binomial():
-    assert sign_flip_p(np.repeat([1.0, -1], [20, 10])) == pytest.approx(
+    assert sign_flip_p(np.repeat([1.0, -1], [20, 10])[:, None])[0] == pytest.approx(
         stats.binomtest(20, 30).pvalue, abs=0.004
     )
 
@@ -68,7 +109,7 @@ def test_intervals_and_tests_keep_their_level_when_subjects_lack_contrasts():
     rng = np.random.default_rng(0)
     differences = rng.normal(size=(500, 14, 1)) + 0.5 * rng.normal(size=(500, 14, 3))
     differences[:, :5, 0] = differences[:, 9:, 1] = np.nan
-    effects = [macro_effect(one) for one in differences]
+    effects = [Effect(*column) for column in macro_effects(differences.transpose(1, 2, 0)).T]
     assert 0.025 < np.mean([effect.p < 0.05 for effect in effects]) < 0.075
     assert 0.92 < np.mean([effect.ci_low < 0 < effect.ci_high for effect in effects]) < 0.98
 
@@ -120,3 +161,12 @@ def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
 def test_a_faulty_row_is_named(tmp_path, line, cause):
     with pytest.raises(pl.UserError, match=f"scores.csv, line 3: .*{cause}"):
         table(tmp_path, "a,0,0,s,T1,T2,1,0.5,1", line)
+
+
+def test_optional_metrics_may_be_blank_but_not_a_misses_nsd_nor_a_percentage(tmp_path):
+    header, first = "arm,subject,train_contrast,contrast,dice,nsd,lesion_f1", "a,s,T1,T1,0.5,0.5,1"
+    scores = table(tmp_path, first, "a,t,T1,T1,0,0,", "b,s,T1,T1,0.5,,", header=header)
+    assert scores[["nsd", "lesion_f1"]].count().tolist() == [2, 1]
+    for line, cause in (("a,t,T1,T1,0,,", "no valid nsd"), ("a,t,T1,T1,0.4,40,", "nsd must be a fraction")):
+        with pytest.raises(pl.UserError, match=f"line 3: .*{cause}"):
+            table(tmp_path, first, line, header=header)

@@ -14,18 +14,33 @@ if TYPE_CHECKING:
 @app.command()
 def compare(
     scores: Annotated[
-        Path, typer.Argument(metavar="SCORES.csv", help="A study's scores, or a table like them.")
+        list[Path],
+        typer.Argument(metavar="SCORES.csv...", help="Tables of scores, or the folders of studies."),
     ],
     against: Annotated[str, typer.Option(metavar="ARM", help="The reference arm.")],
     output: Output,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A participants column to split by; repeat it for more."),
+    ] = None,
+    participants: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The table with those columns. By default: the study's."),
+    ] = None,
+    ladder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,C", help="Arms to test each against the one before; repeat it for more."),
+    ] = None,
 ) -> None:
-    """Compare the arms in a table of scores.
+    """Compare the arms of studies and other tables of scores.
 
-    Example: palettelab compare results/scores.csv --against baseline -o comparison
+    Example: palettelab compare results nnunet.csv --against baseline --by site -o comparison
     """
     from palettelab.study.compare import compare as compare_scores
 
-    print_answer(compare_scores(scores, against, output), output)
+    ladders = [[rung.strip() for rung in rungs.split(",") if rung.strip()] for rungs in ladder or ()]
+    page = compare_scores(scores, against, output, by=by or (), participants=participants, ladders=ladders)
+    print_answer(page, output)
 
 
 def print_answer(page: "Page", folder: Path) -> None:

@@ -1,6 +1,7 @@
-"""Plots and pictures of scans, as PNG bytes."""
+"""The style of all figures; pictures of scans and the NGF plot, as PNG bytes."""
 
 import io
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,7 +19,14 @@ from palettelab.report.slices import Tile
 BLUE, VERMILION, YELLOW, SKY, GREY = "#0072b2", "#d55e00", "#f0e442", "#56b4e9", "#8a94a3"
 _OUTCOMES = {"agreed": SKY, "missed": YELLOW, "extra or wrong label": VERMILION}
 _GAP, _TITLE = 0.08, 0.32  # inches between tiles, and above each
-_STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "palettelab",
+}
 
 
 def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> bytes:
@@ -29,7 +37,7 @@ def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> by
     across, up = inches - _GAP, (inches - _GAP) * tallness
     right, foot = inches * max(map(len, rows)) + _GAP, _GAP + 0.3 * has_masks
     width, height = max(right + 0.8 * has_maps, 4 * has_masks), (up + _TITLE) * len(rows) + foot
-    with _figure(width, height, layout="none") as figure:
+    with new_figure(width, height, layout="none") as figure:
 
         def place(x: float, y: float, wide: float, tall: float) -> Axes:
             return figure.add_axes((x / width, y / height, wide / width, tall / height))
@@ -48,33 +56,12 @@ def tile_sheet(rows: Sequence[Sequence[Tile | None]], inches: float = 2.2) -> by
         return _png(figure)
 
 
-def paired_plot(panels: Mapping[str, np.ndarray], names: tuple[str, str], measure: str) -> bytes:
-    """One line per subject in each panel, from the first column of its [subjects, 2] to the second."""
-    columns = min(4, len(panels))
-    rows = -(-len(panels) // columns)
-    with _figure(2.4 * columns + 0.5, 3 * rows) as figure:
-        grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
-        for axes in grid.flat[len(panels) :]:
-            axes.set_axis_off()
-        for axes, (title, values) in zip(grid.flat, panels.items(), strict=False):
-            change = values[:, 1] - values[:, 0]
-            for chosen, colour in ((change > 0, BLUE), (change < 0, VERMILION), (change == 0, GREY)):
-                axes.plot(values[chosen].T, color=colour, alpha=0.5, linewidth=1, marker="o", markersize=3)
-            axes.plot(values.mean(0), color="black", linewidth=2.5, marker="o")
-            axes.set(title=title, xlim=(-0.3, 1.3))
-            axes.set_xticks([0, 1], names, rotation=20 * (max(map(len, names)) > 14))
-            axes.grid(axis="y", color="#e6e9ee")
-        for axes in grid[:, 0]:
-            axes.set_ylabel(measure)
-        return _png(figure)
-
-
 def ngf_plot(panels: Mapping[str, tuple[np.ndarray, Sequence[float]]], names: Sequence[str]) -> bytes:
     """Each panel has the NGF of [subjects, names], drawn as one line per subject, and its chance floors."""
     columns = min(4, len(panels))
     rows = -(-len(panels) // columns)
     places = np.arange(len(names))
-    with _figure(min(9.9, 3.6 * columns + 1.5), (0.3 * len(names) + 1.1) * rows) as figure:
+    with new_figure(min(9.9, 3.6 * columns + 1.5), (0.3 * len(names) + 1.1) * rows) as figure:
         grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
         for axes in grid.flat[len(panels) :]:
             axes.set_axis_off()
@@ -110,8 +97,9 @@ def _draw_tile(axes: Axes, tile: Tile) -> None:
 
 
 @contextmanager
-def _figure(width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
-    with matplotlib.rc_context(_STYLE):
+def new_figure(width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), dpi=100, layout=layout)
 
 

@@ -1,5 +1,6 @@
 """Numbers as reports say them."""
 
+from collections.abc import Iterable
 from math import isnan
 from typing import Any
 
@@ -16,3 +17,11 @@ def p_value(p: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """As in 'a, b and c', or 'a, b and 7 more'."""
+    names = list(dict.fromkeys(names))
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,105 +1,152 @@
-"""The order and wording of a study's report."""
+"""The order of a study's report."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import pandas as pd
 
-from palettelab.metrics import HD95_DEFINITIONS
-from palettelab.report.figures import paired_plot
-from palettelab.report.page import Page, Picture, Section, Table
-from palettelab.report.wording import count
-from palettelab.stats.comparisons import paired_cases, per_subject
-from palettelab.stats.scores import present_metrics
-from palettelab.study.manifest import Manifest
-from palettelab.study.report.findings import Findings
-from palettelab.study.report.tables import MEASURES, effects_table, labels_table, means_table
+from palettelab.report.page import Block, Cell, Page, Section, Table
+from palettelab.report.wording import listed
+from palettelab.stats.comparisons import Pair
+from palettelab.study.report import methods
+from palettelab.study.report.answers import answers
+from palettelab.study.report.cautions import cautions, failures, missing_reference
+from palettelab.study.report.curves import learning_curves
+from palettelab.study.report.findings import Findings, further_pairs
+from palettelab.study.report.labels import by_label
+from palettelab.study.report.ladders import ladder
+from palettelab.study.report.overview import heatmaps, overview_table
+from palettelab.study.report.plots import forest, seed_spread, subject_lines
+from palettelab.study.report.reversals import find_reversals, reversal_cautions, reversals_table
+from palettelab.study.report.screening import screening, screening_cautions
+from palettelab.study.report.sources import Source
+from palettelab.study.report.splits import Split, split_blocks
+from palettelab.study.report.tables import BOLD, effects_table, means_table
 from palettelab.study.report.worst_cases import worst_cases
-
-_STATISTICS = (
-    "The subject is the unit: scores are averaged over seeds, folds, scans and labels within a subject "
-    "first. Intervals are paired t intervals, and p-values come from two-sided Wilcoxon signed-rank "
-    "tests. In the tables they are Holm-corrected over the unseen contrasts, and bold marks p < 0.05. "
-    "Pooled is the mean over subjects of their unseen contrasts. Macro weighs the unseen contrasts "
-    "equally, and is tested by flipping all of a subject's signs together."
-)
-_EMPTY_MASKS = (
-    "A missed mask scores Dice 0 and the image's diagonal as its distances. "
-    "A label that is absent from a reference is left out of every arm's mean."
-)
 
 
 def lay_out(
-    scores: pd.DataFrame, comparisons: pd.DataFrame, against: str, manifest: Manifest | None, results: Path
+    scores: pd.DataFrame,
+    settings: Sequence[Findings],
+    sources: Sequence[Source],
+    pairs: Sequence[Pair],
+    ladders: Mapping[str, Sequence[str]],
+    splits: Sequence[Split],
 ) -> Page:
-    page = Page(f"PaletteSlicer study: {manifest.title}" if manifest else "PaletteSlicer comparison")
-    groups = scores.groupby("train_contrast", sort=False)
-    for contrast, trained in groups:
-        findings = Findings(
-            trained, comparisons[comparisons["train_contrast"] == contrast], contrast, against
+    manifests = [source.manifest for source in sources if source.manifest]
+    steps = {(arm, before) for rungs in ladders.values() for before, arm in pairwise(rungs)}
+    controlled = [pair for pair in pairs if pair not in steps]
+    last_steps = [(rungs[-1], rungs[-2]) for rungs in ladders.values()]
+    reversals = find_reversals(settings, [*last_steps, *controlled])
+    title = listed(manifest.title for manifest in manifests)
+    warnings = [
+        *failures(sources),
+        *missing_reference(settings),
+        *(sentence for manifest in manifests for sentence in screening_cautions(manifest)),
+        *reversal_cautions(reversals, settings[0].against),
+        *cautions(settings),
+    ]
+    recipes = {arm.name: arm.recipe for manifest in manifests for arm in manifest.arms}
+    several = len(settings) > 1
+    overview = _section("Overview", [overview_table(settings), *heatmaps(settings)] if several else [])
+    results = [
+        Section(
+            re.sub("^trained", "Trained", found.place) or "Results" + f": {title}" * bool(title),
+            list(_setting(found, sources, controlled, several)),
         )
-        page.answers += findings.answers()
-        page.cautions = list(dict.fromkeys([*page.cautions, *findings.cautions()]))
-        for title, blocks in _sections(findings, manifest, results):
-            if blocks:
-                page.sections.append(Section(title + f", trained on {contrast}" * (len(groups) > 1), blocks))
-    page.sections.append(Section("Method", list(_method(scores, manifest))))
-    return page
+        for found in settings
+    ]
+    designs = [
+        *_section("Screening", _per_study(sources, [list(screening(each)) for each in manifests])),
+        *(ladder(name, rungs, settings, recipes) for name, rungs in ladders.items()),
+    ]
+    sections = [
+        *overview,
+        *designs,
+        *results,
+        *_section("Sign reversals", [reversals_table(reversals)] if reversals else []),
+        *_section("Groups", split_blocks(splits, settings)),
+        *_section("Learning curves", _curves(sources)),
+        *_section("Failed runs", _failed(sources)),
+        *_section("Method", _method(scores, settings, sources)),
+    ]
+    heading = f"PaletteSlicer study: {title}" if title else "PaletteSlicer comparison"
+    return Page(heading, list(answers(settings)), list(dict.fromkeys(warnings)), sections)
 
 
-def _sections(
-    findings: Findings, manifest: Manifest | None, results: Path
-) -> Iterator[tuple[str, list[str | Table | Picture]]]:
-    rivals = findings.arms[1:] if findings.against in findings.arms else []
+def _setting(
+    found: Findings, sources: Sequence[Source], pairs: Sequence[Pair], several: bool
+) -> Iterator[Block]:
+    pairs = further_pairs(found, pairs)
 
-    def tables(metrics: list[str]) -> list[str | Table | Picture]:
-        kinds = (means_table, effects_table) if rivals else (means_table,)
-        return [table(findings, metric) for metric in metrics for table in kinds]
+    def tables(metric: str) -> Iterator[Table]:
+        yield means_table(found, metric)
+        if found.rivals:
+            yield effects_table(found, metric)
+        if pairs:
+            yield effects_table(found, metric, pairs)
 
-    metrics = [metric for metric in present_metrics(findings.scores) if metric in MEASURES]
-    yield f"Results: {manifest.title}" if manifest else "Results", tables(metrics[:1])
-    yield "Subject by subject", [plot for arm in rivals for plot in _paired_plot(findings, arm)]
-    if manifest:
-        yield (
-            "Worst cases",
-            [worst_cases(findings, contrast, manifest, results) for contrast in findings.contrasts],
+    if found.is_ensemble:
+        yield f"{found.dataset} is a test set, segmented by the ensemble of the folds' models."
+    yield from tables("dice")
+    if found.rivals or pairs:
+        yield f"{BOLD}{', Holm-corrected over the unseen contrasts' * (len(found.unseen) > 1)}."
+    yield from forest(found)
+    if not several:
+        yield from heatmaps([found])
+    yield from _section("Labels", by_label(found), several)
+    yield from _section("Spread over seeds", seed_spread(found), several)
+    yield from _section("Subject by subject", subject_lines(found), several or len(found.rivals) > 2)
+    yield from _section("Worst cases", worst_cases(found, sources), several)
+    further = [table for metric in found.cube.metrics[1:] for table in tables(metric)]
+    yield from _section("Further metrics", further, folded=True)
+
+
+def _section(title: str, blocks: Iterable[Block], folded: bool = False) -> list[Section]:
+    blocks = list(filter(None, blocks))
+    return [Section(title, blocks, folded)] if blocks else []
+
+
+def _studies(sources: Sequence[Source]) -> list[tuple[Source, str]]:
+    """Each study, with a name if there are several."""
+    studies = [source for source in sources if source.manifest]
+    names = [source.cohort for source in studies]
+    if len(set(names)) < len(names):
+        names = [f"{source.cohort} in {source.results.resolve().name}" for source in studies]
+    return list(zip(studies, names if len(studies) > 1 else [""], strict=False))
+
+
+def _per_study(sources: Sequence[Source], blocks: Sequence[Sequence[Block]]) -> Iterator[Block]:
+    for (_, name), own in zip(_studies(sources), blocks, strict=True):
+        yield from _section(name, own) if name else own
+
+
+def _curves(sources: Sequence[Source]) -> Iterator[Block]:
+    for source, name in _studies(sources):
+        assert source.manifest
+        yield from learning_curves(source.manifest, source.results, name)
+
+
+def _failed(sources: Sequence[Source]) -> Iterator[Table]:
+    rows = [
+        [Cell(run, name), Cell(cause)]
+        for source, name in _studies(sources)
+        if source.manifest
+        for run, cause in source.manifest.failures.items()
+    ]
+    if rows:
+        yield Table(
+            "Running the study again retries these", [Cell("Run"), Cell("Cause")], rows, text_columns=2
         )
-    yield "Surface distances", tables(metrics[1:])
-    if findings.scores["label"].nunique() > 1:
-        yield "Labels", [labels_table(findings, arm) for arm in rivals]
 
 
-def _paired_plot(findings: Findings, arm: str) -> Iterator[Picture]:
-    names = (findings.against, arm)
-    pairs = paired_cases(findings.scores, arm, findings.against, "dice")
-    sides = [100 * per_subject(pairs[name]) for name in names]
-    panels = {
-        f"{contrast} ({'unseen' if contrast in findings.unseen else 'trained on'})": (
-            pd.concat([side[contrast] for side in sides], axis=1).dropna().to_numpy()
-        )
-        for contrast in findings.contrasts
-        if contrast in sides[0]
-    }
-    if panels:
-        caption = (
-            f"One line per subject: blue where {arm} is better, orange where it is worse. Black is the mean."
-        )
-        yield Picture(caption, paired_plot(panels, names, "Dice (points)"))
-
-
-def _method(scores: pd.DataFrame, manifest: Manifest | None) -> Iterator[str]:
-    if manifest:
-        plans = "; ".join(dict.fromkeys(plan.describe() for arm in manifest.arms for plan in arm.plans))
-        seeds, steps = count(scores["seed"].nunique(), "seed"), manifest.arms[0].plans[0].steps
-        yield (
-            f"{manifest.folds}-fold cross-validation by subject, with {seeds}. 3-D U-Nets were trained "
-            f"on {manifest.train_contrasts[0]} for {steps} steps and tested as they stood at the last one. "
-            f"Each fold's plan came from its training subjects alone ({plans})."
-        )
-    yield _STATISTICS
-    if "hd95" in present_metrics(scores):
-        unknown = "as the scores' source defined it"
-        definitions = {HD95_DEFINITIONS.get(name, unknown) for name in scores["hd95_definition"].unique()}
-        yield f"HD95 is {', or '.join(sorted(definitions))}."
-    if manifest:
-        yield f"ASSD pools both directions. {_EMPTY_MASKS}"
+def _method(scores: pd.DataFrame, settings: Sequence[Findings], sources: Sequence[Source]) -> Iterator[Block]:
+    manifests = [source.manifest for source in sources if source.manifest]
+    yield from map(methods.training, manifests)
+    tables = [index for index, source in enumerate(sources) if not source.manifest]
+    if manifests and len(joined := scores.loc[scores["source"].isin(tables), "arm"].unique()):
+        yield f"The scores of {listed(joined, len(joined))} came from outside these runs."
+    yield methods.scoring(scores, manifests)
+    if any(len(found.arms) > 1 for found in settings):
+        yield methods.statistics(max(len(found.unseen) for found in settings), scores["dataset"].nunique())
