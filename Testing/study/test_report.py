@@ -160,7 +160,7 @@ def test_the_methods_follow_each_arms_settings(tmp_path):
         "in every arm had noise (p = 0.1)",
         "adding palette (p = 0.5)",
         "only the subjects whose grade was HGG",
-        "outer mask of b",
+        "outermost region of b",
         "last step; for b, those with the best Dice on validation patches, all of them synthesised",
     ):
         assert words in text

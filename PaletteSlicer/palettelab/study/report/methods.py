@@ -27,7 +27,7 @@ _OPTIMISERS = {
 }
 _SAMPLINGS = {
     "foreground": "drawn so that every other one lay on a foreground class",
-    "balanced": "drawn half with and half without foreground",
+    "balanced": "drawn half on a foreground class and half on slices without labels",
     "uniform": "drawn uniformly",
 }
 _CHECKPOINTS = {
@@ -46,10 +46,10 @@ def training(manifest: Manifest) -> str:
         _by_arm(arms, "Intensities were", lambda arm: _NORMALISATIONS[arm.plans[0].normalisation]),
         _by_arm(arms, "The loss was", lambda arm: _LOSSES[arm.plans[0].loss]),
         _by_arm(arms, "Training took", _schedule),
-        _by_arm(arms, "Samples were", lambda arm: _SAMPLINGS[arm.plans[0].sampling]),
+        _by_arm(arms, "Samples were", _sampling),
         *_augmentation(arms),
         *_restrictions(arms),
-        _by_arm(arms, "The weights tested were", lambda arm: _CHECKPOINTS[arm.checkpoint]),
+        _by_arm(arms, "The weights tested were", _checkpoint),
     ]
     if manifest.screening:
         kept = listed((entry.arm for entry in manifest.screening if entry.kept), _ALL)
@@ -121,19 +121,24 @@ def statistics(unseen: int, datasets: int) -> str:
 
 
 def _design(manifest: Manifest) -> Iterator[str]:
-    contrasts, seeds = manifest.train_contrasts, len({run.seed for run in manifest.runs})
+    contrasts = manifest.train_contrasts
     own = [scan.contrast for scan in manifest.scans.values() if scan.dataset == manifest.dataset]
     others = [contrast for contrast in own if contrasts != [contrast]]
     yield (
         f"Models were trained on {listed(contrasts, _ALL)}{' in turn' * (len(contrasts) > 1)}, in "
         f"{manifest.folds}-fold cross-validation by subject on {manifest.dataset} "
-        f"({_subjects(manifest, manifest.dataset)}), with {count(seeds, 'seed')}"
-        f"{' and the same folds in every arm' * (len(manifest.arms) > len(contrasts))}."
+        f"({_subjects(manifest, manifest.dataset)})"
+        f"{', with the same folds in every arm' * (len(manifest.arms) > len(contrasts))}."
     )
     if others:
         yield f"Each was tested on its held-out subjects' {listed(own, _ALL)} scans."
     if manifest.validation:
         yield f"Of each fold's training subjects, {manifest.validation:.0%} were set aside for validation."
+
+    def seeds_of(arm: ArmEntry) -> str:
+        return count(len({run.seed for run in manifest.runs if run.arm == arm.name}), "seed")
+
+    yield _by_arm(manifest.arms, "Each fold was trained with", seeds_of)
     yield "Spacing and patch size were derived from each fold's training subjects alone."
 
 
@@ -202,6 +207,22 @@ def _schedule(arm: ArmEntry) -> str:
     )
 
 
+def _sampling(arm: ArmEntry) -> str:
+    plan = arm.plans[0]
+    return _SAMPLINGS["foreground" if plan.sampling == "balanced" and not plan.planes else plan.sampling]
+
+
+def _checkpoint(arm: ArmEntry) -> str:
+    """An arm that synthesises nothing has only real validation patches."""
+    if arm.checkpoint != "v100":
+        return _CHECKPOINTS[arm.checkpoint]
+    from palettelab.augment.transforms import TRANSFORMS  # loads torch, which no other report needs
+
+    applied = [name for step in arm.augmentation for name, given in step.items() if given.get("p", 1)]
+    synthesises = any(getattr(TRANSFORMS.get(name), "synthesis", False) for name in applied)
+    return _CHECKPOINTS["v100" if synthesises else "v000"]
+
+
 def _span(values: Iterable[float]) -> str:
     """One number, or the range over the folds."""
     ordered = sorted(values)
@@ -213,6 +234,8 @@ def _augmentation(arms: Sequence[ArmEntry]) -> Iterator[str]:
         named = [f"{name} (p = {given.get('p', 1):g})" for step in some for name, given in step.items()]
         return listed(named, _ALL)
 
+    if not any(arm.augmentation or arm.recipe == "none" for arm in arms):
+        return  # the first format did not record them
     shared = [step for step in arms[0].augmentation if all(step in arm.augmentation for arm in arms)]
     if shared:
         yield f"Augmentation{' in every arm' * (len({arm.name for arm in arms}) > 1)} had {steps(shared)}."
@@ -236,4 +259,4 @@ def _restrictions(arms: Sequence[ArmEntry]) -> Iterator[str]:
     for mask, group in _grouped(
         (arm for arm in arms if arm.outer_mask), lambda arm: str(arm.outer_mask)
     ).items():
-        yield f"The outer mask of {_names(group, arms)} was the segmentation by {mask}."
+        yield f"The outermost region of {_names(group, arms)} was replaced by the mask from {mask}."

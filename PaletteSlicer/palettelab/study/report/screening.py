@@ -12,12 +12,14 @@ def screening_cautions(manifest: Manifest) -> Iterator[str]:
     for contrast in dict.fromkeys(entry.train_contrast for entry in manifest.screening):
         if not any(entry.kept for entry in manifest.screening if entry.train_contrast == contrast):
             where = f" for {contrast}" * (len(manifest.train_contrasts) > 1)
-            yield f"The screening kept nothing{where}: no candidate raised Dice in every fold."
-    if joint := [arm.name for arm in manifest.arms if arm.is_joint]:
+            joint = " The joint arm has the control's recipe." * any(arm.is_joint for arm in manifest.arms)
+            yield f"The screening kept nothing{where}: no candidate raised Dice in every fold.{joint}"
+    selected = {entry.train_contrast for entry in manifest.screening if entry.kept}
+    if names := [arm.name for arm in manifest.arms if arm.is_joint and arm.train_contrast in selected]:
         tests = [scan.dataset for scan in manifest.scans.values() if scan.dataset != manifest.dataset]
         fair = f"The result on {listed(tests)} is not" if tests else "A test set's result would not be"
         yield (
-            f"The cross-validated result of {listed(joint)} is optimistic, since the same folds selected its "
+            f"The cross-validated result of {listed(names)} is optimistic, since the same folds selected its "
             f"transforms. {fair}: a test set takes no part in the selection."
         )
 
