@@ -68,7 +68,9 @@ def test_studies_of_one_cohort_share_an_arm_only_if_they_agree_on_it(tmp_path):
 def test_a_table_joins_a_study_as_an_arm(cli, tmp_path, columns):
     scores = simulate(GAINS, labels=("7",), hd95=3.0)
     save_study(tmp_path, scores)
-    table = rival(scores).assign(subject="SUB-" + scores["subject"], contrast=scores["contrast"].str.lower())
+    table = rival(scores).assign(
+        subject="SUB-" + scores["subject"].str[2:], contrast=scores["contrast"].str.lower()
+    )
     table[columns].sample(frac=1, random_state=0).to_csv(
         tmp_path / "x.csv", index=False, sep=";", decimal=","
     )

@@ -196,3 +196,12 @@ def test_worst_cases_compare_regions_and_skip_ignored_voxels(tmp_path, monkeypat
     compare(tmp_path, "both", tmp_path)
     wrong = [(tile.masks[0] != tile.masks[1])[::-1, 0].tolist() for tile in tiles[1:]]
     assert wrong == [[False, False, True, False, True], [False, False, False, False, True]]
+
+
+def test_a_test_set_of_healthy_subjects_has_its_false_positives_counted(tmp_path):
+    scores = simulate({"a": 0}, contrasts=("T1",))
+    healthy = scores.assign(dataset="controls", dice=np.nan, reference_ml=0, outcome="false-positive")
+    page, _ = report(tmp_path, pd.concat([scores, healthy]), "a")
+    assert page.cautions == [
+        "Every reference of controls is empty, so it has no scores. False positives: 8 for a."
+    ]

@@ -1,6 +1,8 @@
 """Pairing the rows of another tool's table with a study's."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +20,7 @@ def join(table: pd.DataFrame, known: pd.DataFrame, path: Path) -> pd.DataFrame:
     table = table.copy()
     for column in _PAIRED_BY:
         plain = _person if column == "subject" else spelling
-        names = {plain(name): name for name in known[column].unique() if name}
+        names = _unambiguous(known[column].unique(), plain)
         if column == "label":
             named = zip(known["label_name"], known["label"], strict=True)
             names = {spelling(name): label for name, label in named if name} | names
@@ -63,5 +65,11 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in distinct[:3]) + ", …" * (len(distinct) > 3)
 
 
+def _unambiguous(names: Sequence[str], plain: Callable[[str], str]) -> dict[str, str]:
+    sharing = Counter(map(plain, names))
+    return {plain(name): name for name in names if name and sharing[plain(name)] == 1}
+
+
 def _person(subject: str) -> str:
-    return spelling(subject).removeprefix("sub-")
+    """A spreadsheet drops leading zeros."""
+    return re.sub(r"^0+(?=\d+$)", "", spelling(subject).removeprefix("sub-"))

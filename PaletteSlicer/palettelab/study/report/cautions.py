@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import pandas as pd
+
 from palettelab.report.wording import count, listed
 from palettelab.stats.paired import ALPHA, holm, subjects_needed
 from palettelab.stats.scores import CASE
@@ -24,6 +26,13 @@ def missing_reference(settings: Sequence[Findings]) -> Iterator[str]:
     if lacking := [findings for findings in settings if findings.against not in findings.arms]:
         where = f" for {_places(lacking)}" * (len(lacking) < len(settings))
         yield f"The reference arm {lacking[0].against} has no scores{where}, so nothing is compared with it."
+
+
+def unscored_datasets(scores: pd.DataFrame, settings: Sequence[Findings]) -> Iterator[str]:
+    """Such as a test set of healthy subjects."""
+    others = scores[~scores["dataset"].isin([findings.dataset for findings in settings])]
+    for dataset, rows in others.groupby("dataset"):
+        yield _all_empty(dataset, rows)
 
 
 def cautions(settings: Sequence[Findings]) -> Iterator[str]:
@@ -103,6 +112,10 @@ def _empty_references(findings: Findings) -> Iterator[str]:
         cases = count(unexplained, "case")
         yield f"A blank Dice is taken for an empty reference: that leaves {cases} out of every arm."
     for contrast, rows in blank[~blank["contrast"].isin(findings.contrasts)].groupby("contrast"):
-        spurious = (rows["outcome"] == "false-positive").groupby(rows["arm"], sort=False).sum()
-        numbers = ", ".join(f"{number} for {arm}" for arm, number in spurious.items())
-        yield f"Every reference of {contrast} is empty, so it has no scores. False positives: {numbers}."
+        yield _all_empty(contrast, rows)
+
+
+def _all_empty(name: str, rows: pd.DataFrame) -> str:
+    spurious = (rows["outcome"] == "false-positive").groupby(rows["arm"], sort=False).sum()
+    numbers = ", ".join(f"{number} for {arm}" for arm, number in spurious.items())
+    return f"Every reference of {name} is empty, so it has no scores. False positives: {numbers}."

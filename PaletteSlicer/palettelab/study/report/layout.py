@@ -11,7 +11,7 @@ from palettelab.report.wording import listed
 from palettelab.stats.comparisons import Pair
 from palettelab.study.report import methods
 from palettelab.study.report.answers import answers
-from palettelab.study.report.cautions import cautions, failures, missing_reference
+from palettelab.study.report.cautions import cautions, failures, missing_reference, unscored_datasets
 from palettelab.study.report.curves import learning_curves
 from palettelab.study.report.findings import Findings, further_pairs
 from palettelab.study.report.labels import by_label
@@ -45,6 +45,7 @@ def lay_out(
         *missing_reference(settings),
         *(sentence for manifest in manifests for sentence in screening_cautions(manifest)),
         *reversal_cautions(reversals, settings[0].against),
+        *unscored_datasets(scores, settings),
         *cautions(settings),
     ]
     recipes = {arm.name: arm.recipe for manifest in manifests for arm in manifest.arms}
