@@ -101,7 +101,7 @@ def test_many_arms_get_one_sentence_and_holm_can_make_a_sample_too_small(tmp_pat
     page, _ = report(tmp_path, simulate(gains, subjects=6, contrasts=("T1", "T2", "CT"), seeds=3), "none")
     [answer] = page.answers
     assert (
-        "3 of 4 arms scored clearly higher than none on unseen CT and T2, and 1 lower. The best was b"
+        "3 of 4 arms scored clearly higher than none on unseen CT and T2, and 1 scored lower. The best was b"
         in answer
     )
     assert page.cautions[0].endswith("the test on any one of them cannot reach p < 0.05. It needs 7.")
@@ -158,7 +158,7 @@ def test_the_methods_follow_each_arms_settings(tmp_path):
         "cross-entropy and soft Dice; for b, soft Dice.",
         "1,500 steps of AdamW",
         "in every arm had noise (p = 0.1)",
-        "adding palette (p = 0.5)",
+        "b added palette (p = 0.5)",
         "only the subjects whose grade was HGG",
         "outermost region of b",
         "last step; for b, those with the best Dice on validation patches, all of them synthesised",

@@ -69,14 +69,14 @@ def _compared(findings: Findings, arm: str) -> str:
 
 def _of_many(findings: Findings) -> str:
     rows = [findings.overall(arm) for arm in findings.rivals]
-    best = max(rows, key=lambda row: (not findings.coverage(row.arm), row.delta))
+    best = max(rows, key=lambda row: row.delta)
     higher, lower = _tally(rows)
     other, where = findings.against, _where(findings, findings.rivals, best)
     other = f"the {other} models" if few_seeds(findings, best.arm) else other
     verdict = f"none of {len(rows)} arms clearly differed from {other} {where}"
     if higher or lower:
         verdict = f"{higher or 'none'} of {len(rows)} arms scored clearly higher than {other} {where}"
-        verdict += f", and {lower} lower" * bool(lower)
+        verdict += f", and {lower} scored lower" * bool(lower)
     return (
         f"{verdict}. The best was {findings.name(best.arm)}, "
         f"at {100 * best.delta:+.1f} Dice points ({_evidence(best)})"

@@ -166,10 +166,10 @@ def all_findings(scores: pd.DataFrame, comparisons: pd.DataFrame, against: str) 
     settings = [(key, rows) for key, rows in scores.groupby(["dataset", "train_contrast"], sort=False)]
     settings = [(key, rows) for key, rows in settings if rows["dice"].notna().any()]
     datasets = list(dict.fromkeys(dataset for (dataset, _), _ in settings))
-    found = []
+    contrasts, found = {contrast for (_, contrast), _ in settings}, []
     for (dataset, contrast), rows in sorted(settings, key=lambda setting: datasets.index(setting[0][0])):
-        place = f"trained on {contrast}"
-        place = f"{dataset}, {place}" if len(datasets) > 1 else place * (len(settings) > 1)
+        parts = dataset * (len(datasets) > 1), f"trained on {contrast}" * (len(contrasts) > 1)
+        place = ", ".join(filter(None, parts))
         own = comparisons[(comparisons["dataset"] == dataset) & (comparisons["train_contrast"] == contrast)]
         found.append(Findings(rows, own, dataset, contrast, against, place))
     return found

@@ -81,7 +81,9 @@ def _map(
     heat = Heat(shown.rename(findings.labels), starred)
     some = f", in the {len(shown)} of {len(deltas)} labels that differ most" * (len(shown) < len(deltas))
     caption = f"{findings.titled('Dice points per label')}: {what}{some}. * marks p < {ALPHA}."
-    yield Picture(caption, heatmap({"": heat}, ("Label", across), "Dice points", True), findings.file(name))
+    yield Picture(
+        caption, heatmap({findings.place: heat}, ("Label", across), "Dice points", True), findings.file(name)
+    )
 
 
 def _means(findings: Findings, contrast: str) -> Table:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from palettelab.report.page import Block, Picture, Section, Table
+from palettelab.report.page import Block, Cell, Picture, Section, Table
 from palettelab.report.plots import Estimate, forest_plot, ladder_plot
 from palettelab.stats.paired import ALPHA
 from palettelab.stats.scores import POOLED
@@ -13,7 +13,16 @@ from palettelab.study.report.findings import Findings
 from palettelab.study.report.labels import label_map, labels_table
 from palettelab.study.report.overview import settings_table
 from palettelab.study.report.plots import FILLED, estimate
-from palettelab.study.report.tables import BOLD, MEASURES, arm_cell, header, mean_cell
+from palettelab.study.report.tables import (
+    BOLD,
+    LONG,
+    MEASURES,
+    arm_cell,
+    effect_cell,
+    effect_columns,
+    header,
+    mean_cell,
+)
 
 _OVER_STEPS = "and below it the paired step from the rung before"
 
@@ -104,7 +113,20 @@ def _last_step(arm: str, other: str, settings: Sequence[Findings], file: str) ->
     if lines:
         image = forest_plot({"": lines}, f"Dice points: {arm} minus {other}")
         yield Picture(f"The step for each training and test contrast, {FILLED}", image, file)
+        yield _steps_table(arm, other, settings, file)
     for found in settings:
         if len(found.labels) > 1:
             yield from label_map(found, arm, other, f"{file}-labels")
             yield labels_table(found, arm, other, f"{file}-labels", folded=True)
+
+
+def _steps_table(arm: str, other: str, settings: Sequence[Findings], file: str) -> Table:
+    rows = [
+        [Cell(found.dataset), Cell(found.train_contrast), Cell(column), effect_cell(row, ", ")]
+        for found in settings
+        for column in effect_columns(found)
+        if (row := found.effect(arm, column, against=other))
+    ]
+    titles = list(map(Cell, ("Dataset", "Trained on", "Tested on", "Step")))
+    caption = f"Dice points per contrast: {arm} minus {other}"
+    return Table(caption, titles, rows, len(rows) > LONG, file, text_columns=3)

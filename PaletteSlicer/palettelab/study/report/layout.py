@@ -54,7 +54,7 @@ def lay_out(
     results = [
         Section(
             re.sub("^trained", "Trained", found.place) or "Results" + f": {title}" * bool(title),
-            list(_setting(found, sources, controlled, several)),
+            list(_setting(found, sources, controlled, len(settings))),
         )
         for found in settings
     ]
@@ -77,9 +77,9 @@ def lay_out(
 
 
 def _setting(
-    found: Findings, sources: Sequence[Source], pairs: Sequence[Pair], several: bool
+    found: Findings, sources: Sequence[Source], pairs: Sequence[Pair], settings: int
 ) -> Iterator[Block]:
-    pairs = further_pairs(found, pairs)
+    pairs, many = further_pairs(found, pairs), settings > 2
 
     def tables(metric: str) -> Iterator[Table]:
         yield means_table(found, metric)
@@ -94,12 +94,12 @@ def _setting(
     if found.rivals or pairs:
         yield f"{BOLD}{', Holm-corrected over the unseen contrasts' * (len(found.unseen) > 1)}."
     yield from forest(found)
-    if not several:
+    if settings == 1:
         yield from heatmaps([found])
-    yield from _section("Labels", by_label(found), several)
-    yield from _section("Spread over seeds", seed_spread(found), several)
-    yield from _section("Subject by subject", subject_lines(found), several or len(found.rivals) > 2)
-    yield from _section("Worst cases", worst_cases(found, sources), several)
+    yield from _section("Labels", by_label(found), many)
+    yield from _section("Spread over seeds", seed_spread(found), many)
+    yield from _section("Subject by subject", subject_lines(found), many or len(found.rivals) > 2)
+    yield from _section("Worst cases", worst_cases(found, sources), many)
     further = [table for metric in found.cube.metrics[1:] for table in tables(metric)]
     yield from _section("Further metrics", further, folded=True)
 

@@ -42,7 +42,7 @@ def training(manifest: Manifest) -> str:
     sentences = [
         *_design(manifest),
         _by_arm(arms, "The network was", _network),
-        _by_arm(arms, "Its input was", _input),
+        _by_arm(arms, "Its input was", lambda arm: _input(arm, arms)),
         _by_arm(arms, "Intensities were", lambda arm: _NORMALISATIONS[arm.plans[0].normalisation]),
         _by_arm(arms, "The loss was", lambda arm: _LOSSES[arm.plans[0].loss]),
         _by_arm(arms, "Training took", _schedule),
@@ -69,8 +69,11 @@ def training(manifest: Manifest) -> str:
 def scoring(scores: pd.DataFrame, manifests: Sequence[Manifest]) -> str:
     metrics, sentences = present_metrics(scores), []
     for manifest in manifests:
-        unions = [f"{name} ({' + '.join(map(str, labels))})" for name, labels in manifest.regions.items()]
-        sentences += [f"The regions scored were the unions of labels {listed(unions, _ALL)}."] * bool(unions)
+        unions = [
+            f"{name} (label{'s' * (len(labels) > 1)} {listed(map(str, labels), _ALL)})"
+            for name, labels in manifest.regions.items()
+        ]
+        sentences += [f"Scores were computed for {listed(unions, _ALL)}."] * bool(unions)
         if manifest.ignore is not None:
             sentences.append(f"Voxels with the label {manifest.ignore} were ignored in training and scoring.")
     if "hd95" in metrics:
@@ -185,12 +188,17 @@ def _network(arm: ArmEntry) -> str:
     return text
 
 
-def _input(arm: ArmEntry) -> str:
+def _input(arm: ArmEntry, arms: Sequence[ArmEntry]) -> str:
+    """Sizes are given as their range over the folds of all arms of this kind."""
     plan = arm.plans[0]
-    patch = " × ".join(
-        _span(each.patch[axis] for each in arm.plans) for axis in range(2 if plan.planes else 3)
-    )
-    spacing = " × ".join(_span(float(f"{each.spacing[axis]:.3g}") for each in arm.plans) for axis in range(3))
+    alike = [
+        each
+        for other in arms
+        for each in other.plans
+        if (each.planes, each.budget, other.train_contrast) == (plan.planes, plan.budget, arm.train_contrast)
+    ]
+    patch = " × ".join(_span(each.patch[axis] for each in alike) for axis in range(2 if plan.planes else 3))
+    spacing = " × ".join(_span(float(f"{each.spacing[axis]:.3g}") for each in alike) for axis in range(3))
     text = f"{listed(plan.planes)} slices" if plan.planes else "patches"
     text += f" of {patch} voxels at {spacing} mm" + f" in {plan.channels} channels" * (plan.channels > 1)
     if len(plan.planes) > 1:
@@ -241,11 +249,15 @@ def _augmentation(arms: Sequence[ArmEntry]) -> Iterator[str]:
         yield f"Augmentation{' in every arm' * (len({arm.name for arm in arms}) > 1)} had {steps(shared)}."
 
     def own(arm: ArmEntry) -> str:
-        further = steps(step for step in arm.augmentation if step not in shared)
-        return f"'{arm.recipe}'" + f", {'adding' if shared else 'with'} {further}" * bool(further)
+        further = steps(step for step in arm.augmentation if step not in shared) or "nothing"
+        return further + f", as the recipe {arm.recipe}" * (arm.recipe != arm.name and further != "nothing")
 
-    used = [f"for {_names(group, arms)}, {text}" for text, group in _grouped(arms, own).items()]
-    yield f"The recipes were: {'; '.join(used)}."
+    if (groups := _grouped(arms, own)).keys() != {"nothing"}:
+        verb = "added" if shared else "applied"
+        clauses = (f"{_names(group, arms)} {verb} {text}" for text, group in groups.items())
+        yield f"{'To that' if shared else 'As augmentation'}, {'; '.join(clauses)}."
+    elif not shared:
+        yield "There was no augmentation."
 
 
 def _restrictions(arms: Sequence[ArmEntry]) -> Iterator[str]:

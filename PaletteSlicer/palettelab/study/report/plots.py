@@ -12,7 +12,7 @@ from palettelab.stats.scores import POOLED
 from palettelab.study.report.findings import Findings
 
 MOST_ARMS = 4
-FILLED = f"with 95% intervals. Filled dots have p < {ALPHA}."
+FILLED = f"with 95% intervals. Filled dots have p < {ALPHA}, after Holm's correction where it applies."
 
 
 def estimate(row: Any) -> Estimate:
