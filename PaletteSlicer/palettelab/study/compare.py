@@ -11,7 +11,7 @@ from palettelab.files.tables import spelling, write_table
 from palettelab.report.export import linked_files, write_report
 from palettelab.report.page import Page
 from palettelab.stats.comparisons import COLUMNS, compare_arms
-from palettelab.study.manifest import Manifest, read_manifest
+from palettelab.study.manifest import MANIFEST, Manifest, read_manifest
 from palettelab.study.report import splits
 from palettelab.study.report.findings import all_findings
 from palettelab.study.report.layout import lay_out
@@ -60,7 +60,8 @@ def staged_report(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     with staged_files(folder, inputs) as stage:
         yield stage
         written = linked_files(stage / REPORT)
-        for name in () if (folder / COMPARISONS).exists() else sorted(written):
+        is_ours = (folder / COMPARISONS).exists() or (folder / MANIFEST).exists()
+        for name in () if is_ours else sorted(written):
             if (folder / name).exists():
                 raise UserError(f"{folder / name}: exists and is not from a report. Choose another folder.")
     protected = {path.resolve() for path in inputs}

@@ -12,13 +12,16 @@ MOST_ANSWERS = 3
 
 
 def answers(settings: Sequence[Findings]) -> Iterator[str]:
+    several = len({findings.dataset for findings in settings}) > 1
+    if len(settings) > MOST_ANSWERS:
+        settings = [findings for findings in settings if findings.rivals] or settings
     if len(settings) > MOST_ANSWERS:
         yield from _across(settings)
         return
     each_arm = sum(max(1, len(findings.rivals)) for findings in settings) <= MOST_ANSWERS
     for findings in settings:
         opening = f"Trained on {findings.train_contrast}"
-        if len({other.dataset for other in settings}) > 1:
+        if several:
             opening += f" and {'tested' if findings.is_ensemble else 'evaluated'} on {findings.dataset}"
         if not findings.rivals:
             yield f"{opening}, {_alone(findings)}."
@@ -88,12 +91,14 @@ def _across(settings: Sequence[Findings]) -> Iterator[str]:
     for findings in settings:
         for arm in findings.rivals:
             by_arm.setdefault(arm, []).append(findings.overall(arm))
-    among = "combinations of dataset and training contrast"
-    if len({findings.dataset for findings in settings}) == 1:
-        among = "training contrasts"
+    kind = (
+        "dataset–contrast pair"
+        if len({findings.dataset for findings in settings}) > 1
+        else "training contrast"
+    )
     if not by_arm:
         means = [100 * findings.mean(_best(findings), findings.headline) for findings in settings]
-        yield f"In {len(settings)} {among}, the best mean Dice ran from {min(means):.1f} to {max(means):.1f}."
+        yield f"In {count(len(settings), kind)}, the best mean Dice ran from {min(means):.1f} to {max(means):.1f}."
         return
     ranked = sorted(by_arm, key=lambda arm: -sum(row.delta for row in by_arm[arm]) / len(by_arm[arm]))
     for arm in ranked if len(ranked) <= MOST_ANSWERS else ranked[:1]:
@@ -105,7 +110,7 @@ def _across(settings: Sequence[Findings]) -> Iterator[str]:
         unseen = [row.contrast == POOLED for row in rows]
         where = " on unseen contrasts" * any(unseen) + " (where there were any)" * (len(set(unseen)) > 1)
         yield (
-            f"Of {len(rows)} {among}, {who} scored clearly higher than {other}{where} in "
+            f"Of {count(len(rows), kind)}, {who} scored clearly higher than {other}{where} in "
             f"{higher or 'none'} and lower in {lower or 'none'} "
             f"({min(deltas):+.1f} to {max(deltas):+.1f} Dice points)."
         )
