@@ -14,6 +14,7 @@ from palettelab.data.targets import region_values
 from palettelab.data.volume import Volume
 from palettelab.segment.model import Model
 from palettelab.segment.windows import sliding_window
+from palettelab.tensors.device import reuse_freed_memory
 from palettelab.tensors.primitives import send, sum_by
 from palettelab.tensors.separable import resizing
 
@@ -39,6 +40,7 @@ class Prediction:
 @torch.inference_mode()
 def segment(models: Sequence[Model], channels: Sequence[Volume], probabilities: bool = False) -> Prediction:
     """Models of an ensemble weigh the same. They may differ in spacing, network and the labels they know."""
+    reuse_freed_memory()
     regions, device = models[0].card.plan.regions, models[0].device
     values = region_values(regions) or sorted({0}.union(*(model.card.plan.labels for model in models)))
     outputs: list[Output] = [*(regions or values)]

@@ -15,7 +15,7 @@ from palettelab.segment.optimisers import make_optimisers
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.state import State, restore, snapshot, store
 from palettelab.segment.validation import COLUMNS, Validation
-from palettelab.tensors.device import mixed_precision
+from palettelab.tensors.device import mixed_precision, reuse_freed_memory
 
 WARM_UP = 0.02
 LARGEST_GRADIENT = 12.0
@@ -33,6 +33,7 @@ class Trainer:
         self.optimisers = make_optimisers(network, self.plan, self.device)
         self.scaler = torch.amp.GradScaler(enabled=self.device.type == "cuda")
         self.state = State()
+        reuse_freed_memory()
 
     def step(self, step: int, done: float) -> Tensor:
         """One update, at the share `done` of the schedule."""

@@ -1,12 +1,15 @@
 """Choosing the device, and naming it."""
 
+import ctypes
 import logging
+import platform
 
 import torch
 
 from palettelab.files import UserError
 
 log = logging.getLogger(__name__)
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str = "auto", announce: bool = True) -> torch.device:
@@ -53,6 +56,13 @@ def describe_device(device: torch.device) -> str:
         return f"GPU ({torch.cuda.get_device_name(device)})"
     threads = torch.get_num_threads()
     return f"CPU ({threads} thread{'s' * (threads > 1)})"
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing a network's buffers back after each step: touching new pages costs a fifth."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_MMAP_THRESHOLD, 2**25), (_TRIM_THRESHOLD, 2**28)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
