@@ -3,6 +3,7 @@
 import argparse
 import platform
 import warnings
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,12 +11,14 @@ from inputs import batches, simulated_head
 from many_labels import race_label_counts
 from measures import race_measures
 from methods import race_methods
+from prediction import measure_large_ct, race_prediction
 from single_steps import race_steps
+from training import measure_accuracy, measure_training
 
 import palettelab as pl
 from palettelab.tensors.device import choose_device, describe_device
 
-PARTS = ("methods", "steps", "labels", "measures")
+PARTS = ("methods", "steps", "labels", "measures", "training", "prediction", "large-ct")
 
 
 def main() -> None:
@@ -24,7 +27,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--draws", type=int, default=40, help="for a method; a single step gets a quarter")
     parser.add_argument("--device", default="cpu", help="for the methods and the labels")
+    parser.add_argument("--budget", default="quick", help="of the model that segments the large CT")
+    parser.add_argument(
+        "--accuracy", nargs=3, metavar=("COHORT", "RECIPE", "MINUTES"), help="instead of all that"
+    )
     options = parser.parse_args()
+    if options.accuracy:
+        cohort, recipe, minutes = options.accuracy
+        return measure_accuracy(Path(cohort), recipe, float(minutes))
     warnings.simplefilter("ignore")
     device = choose_device(options.device)
     if options.scan:
@@ -44,6 +54,12 @@ def main() -> None:
         race_label_counts(normalised, options.draws // 2 + 1)
     if "measures" in options.only:
         race_measures(image, labels, scan.spacing if options.scan else (1.0, 1.0, 1.0))
+    if "training" in options.only:
+        measure_training(image, labels)
+    if "prediction" in options.only:
+        race_prediction(image, labels)
+    if "large-ct" in options.only:
+        measure_large_ct(options.budget)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `palettelab` command. Each subcommand imports its work when it runs, so that help is instant."""
 
+import os
 import sys
 
 from palettelab.cli import adapters, compare, images, models, predict, recipes, runs, scores, studies
@@ -22,6 +23,7 @@ __all__ = [
 
 
 def main() -> None:
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages
     try:
         app(prog_name="palettelab")
     except Exception as error:

@@ -1,7 +1,9 @@
 """A trained model and its folder: JSON and safetensors, so loading runs no code."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,11 @@ from palettelab.files.documents import read_document, write_document
 from palettelab.segment.networks import Segmenter, make_network
 from palettelab.segment.plan import Plan
 from palettelab.segment.prepare import Prepared, prepare_image
+from palettelab.tensors.device import has_fast_bfloat16, mixed_precision
 from palettelab.tensors.primitives import stack
 
 CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
+WIDE = 32  # channels at the finest level, from which bfloat16 pays
 
 
 class ModelCard(Settings):
@@ -56,6 +60,23 @@ class Model:
     card: ModelCard
     network: Segmenter
     device: torch.device
+
+    def logits(self, images: torch.Tensor) -> torch.Tensor:
+        """A wide U-Net predicts in reduced precision on a CPU that is built for it, as any does on a GPU."""
+        if self._reduced:
+            return self._reduced(images.bfloat16()).float()
+        with mixed_precision(self.device):
+            return self.network(images).float()
+
+    @cached_property
+    def _reduced(self) -> Segmenter | None:
+        if self.card.plan.network.widths[0] < WIDE or not has_fast_bfloat16(self.device):
+            return None
+        network = deepcopy(self.network)
+        for layer in network.modules():
+            if hasattr(layer, "in_channels"):
+                layer.bfloat16()
+        return network
 
     def prepare(self, channels: Sequence[Volume]) -> Prepared:
         prepared = prepare_image(channels, self.card.plan, self.device)

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from palettelab.augment.resample import cut_patch
 from palettelab.segment.model import Model
-from palettelab.tensors.device import mixed_precision
 
 OVERLAP = 0.5
 WINDOW_SIGMA = 1 / 8  # of the patch
@@ -65,9 +64,8 @@ def _windows(
         images = torch.stack(
             [cut_patch(image, at, patch, None, image.device, fill=plan.fill) for at in corners]
         )
-        with mixed_precision(image.device):
-            logits = model.network(images if across is None else images.squeeze(across + 2))
-        logits = logits.float().contiguous().view(len(group), -1, *patch)
+        logits = model.logits(images if across is None else images.squeeze(across + 2))
+        logits = logits.contiguous().view(len(group), -1, *patch)
         yield from zip(group, logits.sigmoid_() if plan.regions else logits.softmax(1), strict=True)
 
 

@@ -71,6 +71,12 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda" if on_gpu else "cpu", enabled=on_gpu)
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CPU with instructions for it. Releases of torch that cannot tell are taken as no."""
+    features = getattr(torch.cpu, "get_capabilities", dict)()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
 def fits_on(device: torch.device, size: int) -> bool:
     """Whether that many bytes can stay on a GPU and still leave most of it for the network."""
     return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4

@@ -7,14 +7,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from palettelab.tensors.primitives import SLAB_VOXELS
+
 EPSILON = 1e-5
 ROW_VOXELS = 32
 
 
 def instance_norm(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Where no gradient is wanted, the result may take the place of the features."""
     if not features.is_cpu:
         return functional.instance_norm(features, weight=weight, bias=bias, eps=EPSILON)
-    return _ChannelsLast.apply(features, weight, bias)
+    if features.dtype != torch.float:  # torch's kernel, which sums in single precision and keeps the layout
+        each = [functional.batch_norm(one, None, None, weight, bias, True) for one in features.split(1)]
+        return torch.cat(each) if len(each) > 1 else each[0]
+    if torch.is_grad_enabled():
+        return _ChannelsLast.apply(features, weight, bias)
+    rows, channels = _rows(features), len(weight)
+    rows.sub_(_tiled(_mean(rows, channels), rows))
+    step = max(1, SLAB_VOXELS // rows[:, 0].numel())
+    squares = torch.stack([part.square().sum(1) for part in rows.split(step, 1)], 1).sum(1, keepdim=True)
+    inverse_sd = (_mean(squares, channels) / rows.shape[1] + EPSILON).rsqrt()
+    torch.addcmul(_tiled(bias[None], rows), rows, _tiled(weight * inverse_sd, rows), out=rows)
+    return _unrows(rows, features)
 
 
 class _ChannelsLast(torch.autograd.Function):

@@ -12,6 +12,17 @@ from palettelab.segment.plan import Plan
 PRIOR_WEIGHT = 0.7  # below 1, since patches hold more foreground than scans do
 
 
+class Conv3d(nn.Conv3d):
+    """Always uses oneDNN on the CPU. For one small window, torch would choose far slower code."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) > 1 or not (features.is_cpu and torch.backends.mkldnn.is_available()):
+            return super().forward(features)
+        return torch.mkldnn_convolution(
+            features, self.weight, None, self.padding, self.stride, self.dilation, 1
+        )
+
+
 class Segmenter(nn.Module):
     """`head` is the last layer, and `coarse_heads` are those of deep supervision, from the finest down."""
 
@@ -60,4 +71,5 @@ class Segmenter(nn.Module):
         """Without a bias, since a normalisation follows."""
         kernel, stride = tuple(kernel[: self.ndim]), tuple(stride[: self.ndim])
         padding = tuple(spread * ((side - 1) // 2) for side in kernel)
-        return self.layer("Conv")(before, after, kernel, stride, padding, spread, bias=False)
+        kind: Any = nn.Conv2d if self.ndim == 2 else Conv3d
+        return kind(before, after, kernel, stride, padding, spread, bias=False)

@@ -60,7 +60,7 @@ class UNet(Segmenter):
         decoded = [skips.pop()]
         for level in reversed(range(len(self.up))):
             features = self.up[level](decoded[0])
-            features = features + skips.pop() if self.light else torch.cat([features, skips.pop()], 1)
+            features = features + skips.pop() if self.light else _side_by_side(features, skips.pop())
             decoded.insert(0, self.decoder[level](features))
         return decoded
 
@@ -89,3 +89,8 @@ class UNet(Segmenter):
         if self.kind == "classic":
             return [convolution, self.layer("BatchNorm")(after), nn.ReLU(inplace=True)]
         return [convolution, InstanceNorm(after), nn.LeakyReLU(0.01, inplace=True)]
+
+
+def _side_by_side(first: Tensor, second: Tensor) -> Tensor:
+    """`torch.cat` of the channels, which is far slower if it is not told that they come last in memory."""
+    return torch.cat([first.movedim(1, -1), second.movedim(1, -1)], -1).movedim(-1, 1)
