@@ -9,6 +9,7 @@ import torch
 
 import palettelab as pl
 from palettelab.augment.recipes import find_recipe
+from palettelab.segment.design import Design
 from palettelab.segment.train import train
 from phantoms import phantom, save
 
@@ -107,7 +108,7 @@ def test_faulty_code_is_named_with_the_cause(recipe_of, step, cause):
 
 def test_a_stored_recipe_imports_nothing_until_it_is_written_out_and_named(recipe_of, cohort, cli, tmp_path):
     recipe, scan = recipe_of("own_steps.darken"), save(tmp_path / "scan.nii", phantom()[0])
-    train(cohort, tmp_path / "model", contrast="T1w", recipe=str(recipe), steps=1)
+    train(cohort, tmp_path / "model", contrast="T1w", recipe=str(recipe), design=Design(steps=1))
     assert cli("augment", scan, "--recipe", recipe, "-n", 1, "-o", tmp_path / "first").code == 0
     del sys.modules["own_steps"]
 

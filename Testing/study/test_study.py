@@ -32,7 +32,7 @@ def project(tmp_path_factory):
     (cohort / "sub-001/anat/sub-001_T2w.nii.gz").unlink()
     save(cohort / "derivatives/labels/sub-002/anat/sub-002_T2w_dseg.nii.gz", 0 * phantom()[1])
     (root / "study.yaml").write_text(STUDY)
-    run_study(root / "study.yaml", root / "results", device="cpu")
+    run_study(root / "study.yaml", root / "results", device="cpu", jobs=1)
     return root
 
 
@@ -83,13 +83,13 @@ def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(pr
     root = shutil.copytree(project, tmp_path / "moved")
     before, scores = weights_of(root), scores_of(root)
     shutil.rmtree(root / "results/runs" / (lost := min(before)))
-    run_study(root / "study.yaml", root / "results", device="cpu")
+    run_study(root / "study.yaml", root / "results", device="cpu", jobs=1)
     assert [name for name, time in weights_of(root).items() if time != before[name]] == [lost]
     pd.testing.assert_frame_equal(scores_of(root), scores)
 
     before, fold = weights_of(root), scores.query("subject == '003'")["fold"].iloc[0]
     save(root / "cohort/sub-003/anat/sub-003_T1w.nii.gz", phantom(77)[0])
-    run_study(root / "study.yaml", root / "results", device="cpu")
+    run_study(root / "study.yaml", root / "results", device="cpu", jobs=1)
     assert {name.split("-")[1] for name in weights_of(root).keys() - before.keys()} == {f"fold{1 - fold}"}
     assert not scores_of(root).query(f"fold == {fold}").equals(scores.query(f"fold == {fold}"))
 
@@ -97,7 +97,7 @@ def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(pr
 def test_a_studys_report_is_not_replaced_by_an_unrelated_one(project, tmp_path):
     (project / "other.yaml").write_text(STUDY.replace("T1w", "T2w"))
     with pytest.raises(pl.UserError, match="another contrast"):
-        run_study(project / "other.yaml", project / "results", device="cpu")
+        run_study(project / "other.yaml", project / "results", device="cpu", jobs=1)
     with pytest.raises(pl.UserError, match="holds a study"):
         compare(
             shutil.copy(project / "results/scores.csv", tmp_path / "x.csv"), "baseline", project / "results"
@@ -106,7 +106,7 @@ def test_a_studys_report_is_not_replaced_by_an_unrelated_one(project, tmp_path):
 
 def test_two_studies_never_share_a_folder(project):
     with exclusive(project / "results"), pytest.raises(pl.UserError, match="another process"):
-        run_study(project / "study.yaml", project / "results", device="cpu")
+        run_study(project / "study.yaml", project / "results", device="cpu", jobs=1)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_study_file_is_read_as_typed(tmp_path, arms):
     study = read_config(tmp_path / "s.yaml", Study)
     assert (study.cohort, study.train_contrast, study.seeds, study.steps) == (
         tmp_path / "data/007",
-        "3",
+        ("3",),
         (4,),
         1000,
     )
@@ -139,6 +139,16 @@ def test_a_study_file_is_read_as_typed(tmp_path, arms):
         (("steps: 25", "seeds: [1, 1]"), "twice"),
         (("cohort: cohort", "cohort: absent"), "absent: no such"),
         (("arms: [", "arms: [["), "not valid YAML"),
+        (("steps: 25", "network: resnet"), "Did you mean 'resenc'"),
+        (("steps: 25", "checkpoint: v100"), "needs subjects"),
+        (("steps: 25", "ladders: [baseline, pallet]"), "no arm 'pallet'"),
+        (("palette", "selected"), "under 'screen'"),
+        (("steps: 25", "regions: {core: [4]}"), "the labels are"),
+        (("steps: 25", "split_by: site"), "participants.tsv: no such file"),
+        (("steps: 25", "test: {subjects: [003, 7]}"), "no labelled subject '7'"),
+        (("steps: 25", "test_contrasts: T2"), "Did you mean 'T2w'"),
+        (("steps: 25", "validation: 20"), "less than or equal to 0.9"),
+        (("steps: 25", "network: enet"), "too small"),
     ],
 )
 def test_a_faulty_study_is_refused_before_anything_is_written(project, tmp_path, change, cause):

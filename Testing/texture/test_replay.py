@@ -8,6 +8,7 @@ import palettelab as pl
 from palettelab.augment.recipes import find_recipe
 from palettelab.files.variant_names import STAGES
 from palettelab.segment import predictor
+from palettelab.segment.design import Design
 from palettelab.segment.model import load_model
 from palettelab.segment.train import train
 from phantoms import phantom, save
@@ -75,12 +76,12 @@ def test_the_stages_are_written_on_the_scans_grid(cli, files, tmp_path):
 
 
 def test_a_model_gives_back_its_recipe_which_by_default_is_auglab_with_palette(cohort, tmp_path):
-    card = train(cohort, tmp_path, contrast="T1w", steps=1).card
+    card = train(cohort, tmp_path, contrast="T1w", design=Design(steps=1)).card
     assert find_recipe(tmp_path) == find_recipe("auglab+palette") and not card.histogram
 
 
 def test_an_srcsm_model_sees_a_scan_alike_through_any_rising_tone_curve(cohort, tmp_path, monkeypatch):
-    train(cohort, tmp_path, contrast="T1w", recipe="srcsm", steps=1)
+    train(cohort, tmp_path, contrast="T1w", recipe="srcsm", design=Design(steps=1))
     model, seen, window = load_model(tmp_path, torch.device("cpu")), [], predictor.sliding_window
     monkeypatch.setattr(
         predictor, "sliding_window", lambda model, image: seen.append(image) or window(model, image)

@@ -1,4 +1,4 @@
-"""Whole `predict` commands: beside nnU-Net's, and the memory for a large CT. Speed needs no trained weights."""
+"""Whole `predict` commands, beside nnU-Net and on a large CT. Speed needs no trained weights."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Whole `train` commands: Dice after a fixed time, the share spent on data, and memory against cohort size."""
+"""Whole `train` commands: Dice in a fixed time, the share spent on data, and memory by cohort size."""
 
 import json
 import subprocess
