@@ -179,8 +179,8 @@ def test_ct_is_cropped_to_the_body_and_windowed_by_the_labelled_voxels(tmp_path)
         Cases(scans, plan, tmp_path / "cache", CPU),
         ndimage.find_objects((image > 0).astype(int)),
     )
-    expected = ((image[body] - 150).clip(low, high) - inside.mean()) / inside.std()
-    np.testing.assert_allclose(case.image[0], expected, atol=0.05)
+    low, high, mean, sd = dict(plan.window).values()
+    np.testing.assert_allclose(case.image[0], ((image[body] - 150).clip(low, high) - mean) / sd, atol=1e-5)
     assert np.array_equal(case.classes[0], labels[body]) and plan.fill == pytest.approx(
         float(case.image.min())
     )

@@ -22,7 +22,9 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def items(given: Any) -> Any:
     """A list, which may have been typed without its brackets."""
-    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given or []
+    if isinstance(given, str):
+        return [item.strip() for item in given.split(",") if item.strip()]
+    return given or []
 
 
 def one_of(choices: Any) -> BeforeValidator:

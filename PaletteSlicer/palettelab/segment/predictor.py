@@ -83,9 +83,12 @@ def segment(models: Sequence[Model], channels: Sequence[Volume], probabilities: 
 
     expected = 2 * confidence / (found + sum(view.mass for view in views))
     named = [row for row in zip(outputs, found.tolist(), expected.tolist(), strict=True) if row[0] != 0]
+    voxels = {name: round(count) for name, count, _ in named}
+    for name, members in regions.items():  # a region also holds the voxels that only an inner one claimed
+        voxels[name] = sum(int(np.count_nonzero(labels == value)) for value in {*members} & {*values})
     return Prediction(
         channels[0].with_ras_array(labels),
-        {name: round(count) for name, count, _ in named},
+        voxels,
         {name: max(0.0, 1 - dice) for name, count, dice in named if count},
         {name: channels[0].with_ras_array(array).array for name, array in kept.items()},
     )

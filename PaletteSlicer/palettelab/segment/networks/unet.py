@@ -23,6 +23,17 @@ class InstanceNorm(nn.Module):
         return instance_norm(features, self.weight, self.bias)
 
 
+class Average(nn.Module):
+    """Pools in single precision, since the CPU's 3-D kernel has no other."""
+
+    def __init__(self, pool: nn.Module) -> None:
+        super().__init__()
+        self.pool = pool
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.pool(features.float()).to(features.dtype)
+
+
 class Residual(nn.Module):
     def __init__(self, branch: list[nn.Module], shortcut: list[nn.Module]) -> None:
         super().__init__()
@@ -79,7 +90,8 @@ class UNet(Segmenter):
         return down + self._block(width, width, kernel) if level or not self.light else down
 
     def _residual(self, before: int, after: int, kernel: Triple, stride: Triple = _ONES) -> Residual:
-        shortcut = [self.layer("AvgPool")(stride[: self.ndim])] if stride != _ONES else []
+        pool = Average(self.layer("AvgPool")(stride[: self.ndim]))
+        shortcut: list[nn.Module] = [pool] if stride != _ONES else []
         shortcut += self._block(before, after, _ONES)[:-1] if before != after else []
         branch = [*self._block(before, after, kernel, stride), *self._block(after, after, kernel)[:-1]]
         return Residual(branch, shortcut)
