@@ -18,7 +18,7 @@ from phantoms import LEVELS, phantom, save
 
 
 def small_cohort(root, subjects=range(6), shape=(12, 14, 12), values=(1, 2)):
-    """The ball's upper half has the second label. Sites alternate."""
+    """The ball's upper half has the second label. The first three subjects are from site A."""
     for n in subjects:
         for contrast in LEVELS:
             image, ball = phantom(n, shape, contrast)
@@ -26,7 +26,7 @@ def small_cohort(root, subjects=range(6), shape=(12, 14, 12), values=(1, 2)):
         labels = ball * np.where(np.arange(shape[2]) < shape[2] // 2, *values).astype(np.uint8)
         save(root / f"sub-{n}/anat/sub-{n}_dseg.nii.gz", labels)
     (root / "participants.tsv").write_text(
-        "participant_id\tSite\n" + "".join(f"sub-{n}\t{'AB'[n % 2]}\n" for n in subjects)
+        "participant_id\tSite\n" + "".join(f"sub-{n}\t{'AB'[n > 2]}\n" for n in subjects)
     )
     return root
 
@@ -99,7 +99,7 @@ def test_three_views_with_an_outer_mask_and_a_restricted_arm(study, tmp_path):
     whole = scores.query("label == 'whole'").pivot_table("dice", "subject", "arm")
     assert whole["masked"].equals(whole["outer"]) and not whole["masked"].equals(whole["all"])
     assert set(scores.query("arm == 'outer'")["label"]) == {"whole"}
-    assert {s for run in manifest.runs if run.arm == "b" for s in card(tmp_path, run)["subjects"]} == {*"135"}
+    assert {s for run in manifest.runs if run.arm == "b" for s in card(tmp_path, run)["subjects"]} == {*"345"}
 
 
 def test_a_test_cohort_is_mapped_segmented_by_the_ensemble_and_retrains_nothing(study, cli, tmp_path):
@@ -153,7 +153,7 @@ def test_another_tools_predictions_pair_with_a_studys(study, cli, tmp_path):
     assert set(rows["n"]) == {6} and set(rows["delta"]) == {0} and set(rows["label"]) <= {"1", "all"}
 
 
-@pytest.mark.parametrize(("preset", "count"), zip(PRESETS, (21, 15, 15, 3, 12, 108, 15), strict=True))
+@pytest.mark.parametrize(("preset", "count"), list(zip(PRESETS, (21, 15, 15, 3, 12, 108, 15), strict=True)))
 def test_each_preset_is_a_sound_study_of_the_users_cohort(cli, tmp_path, preset, count):
     cohort = small_cohort(tmp_path / "my: 'scans' #1", range(14), (32, 32, 8))
     contrast = [] if preset in ("fill-swap", "three-views") else ["--contrast", "t1w"]

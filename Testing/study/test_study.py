@@ -139,7 +139,7 @@ def test_a_study_file_is_read_as_typed(tmp_path, arms):
         (("steps: 25", "seeds: [1, 1]"), "twice"),
         (("cohort: cohort", "cohort: absent"), "absent: no such"),
         (("arms: [", "arms: [["), "not valid YAML"),
-        (("steps: 25", "network: resnet"), "Did you mean 'resenc'"),
+        (("steps: 25", "network: resnec"), "Did you mean 'resenc'"),
         (("steps: 25", "checkpoint: v100"), "needs subjects"),
         (("steps: 25", "ladders: [baseline, pallet]"), "no arm 'pallet'"),
         (("palette", "selected"), "under 'screen'"),
