@@ -98,7 +98,8 @@ def _across(settings: Sequence[Findings]) -> Iterator[str]:
     )
     if not by_arm:
         means = [100 * findings.mean(_best(findings), findings.headline) for findings in settings]
-        yield f"In {count(len(settings), kind)}, the best mean Dice ran from {min(means):.1f} to {max(means):.1f}."
+        span = f"{min(means):.1f} to {max(means):.1f}"
+        yield f"In {count(len(settings), kind)}, the best mean Dice ran from {span}."
         return
     ranked = sorted(by_arm, key=lambda arm: -sum(row.delta for row in by_arm[arm]) / len(by_arm[arm]))
     for arm in ranked if len(ranked) <= MOST_ANSWERS else ranked[:1]:
