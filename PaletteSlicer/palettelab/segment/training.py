@@ -30,7 +30,7 @@ from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.state import State, snapshot
 from palettelab.segment.trainer import Trainer
-from palettelab.segment.validation import Validation
+from palettelab.segment.validation import Validation, synthesis_of
 from palettelab.tensors.device import describe_device
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,13 @@ class Training:
     minutes: float | None = None
     validation: Sequence[Inspection] = ()
     initial: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.plan.normalisation != "foreground" and synthesis_of(self.recipe.as_trained()):
+            log.warning(
+                "%s synthesises z-scored images, which scans normalised by '%s' do not resemble.",
+                *(self.recipe.name, self.plan.normalisation),
+            )
 
     @cached_property
     def key(self) -> str:
