@@ -79,6 +79,11 @@ def test_scores_are_those_of_the_stored_predictions(project):
     assert (score["dice"], score["hd95"]) == pytest.approx((row["dice"], row["hd95"]))
 
 
+def test_the_report_shows_the_worst_cases_of_each_contrast(project):
+    report = (project / "results/report.html").read_text("utf-8")
+    assert "No pictures" not in report and report.count("data:image/png") >= 2
+
+
 def test_a_moved_study_resumes_and_a_test_folds_scans_do_not_shape_its_models(project, tmp_path):
     root = shutil.copytree(project, tmp_path / "moved")
     before, scores = weights_of(root), scores_of(root)

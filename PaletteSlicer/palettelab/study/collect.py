@@ -5,13 +5,12 @@ from typing import Any
 
 from palettelab.augment.recipes import dump_step
 from palettelab.files import UserError
-from palettelab.files.atomic import staged_files
 from palettelab.files.progress import Progress
 from palettelab.files.tables import write_table
 from palettelab.report.page import Page
 from palettelab.runs.tasks import failures
 from palettelab.stats.scores import COLUMNS
-from palettelab.study.compare import SCORES, write_comparison
+from palettelab.study.compare import SCORES, staged_report, write_comparison
 from palettelab.study.config import SELECTED
 from palettelab.study.experiment import Experiment
 from palettelab.study.manifest import ArmEntry, Manifest, RunEntry, ScanEntry, Screened, relative_to
@@ -34,7 +33,7 @@ class Collection:
         if not rows:
             raise UserError("No run finished.")
         manifest = describe(experiment).model_copy(update={"failures": failed})
-        with staged_files(results) as stage:
+        with staged_report(results) as stage:
             write_table(stage / SCORES, COLUMNS, rows)
             manifest.write(stage)
             page = write_comparison(stage / SCORES, experiment.study.reference, stage, manifest, results)

@@ -73,7 +73,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether this is a CPU with instructions for it. Releases of torch that cannot tell are taken as no."""
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 

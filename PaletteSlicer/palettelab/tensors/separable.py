@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from palettelab.tensors.blur import REACH
-from palettelab.tensors.primitives import new_volume, send
+from palettelab.tensors.primitives import new_volume, send, slabs
 
 BAND = 32  # outputs along the last axis that share one dense product
+Band = tuple[slice, slice, Tensor]
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Taps:
 
 
 def along_axes(volume: Tensor, taps: Sequence[Taps]) -> Tensor:
+    volume, bands, shape = volume.contiguous(), _bands(taps[-1], volume), [len(one.sources) for one in taps]
     # The last axis is the dearest, so it goes where the volume is smallest.
-    order = list(range(volume.ndim))
-    for axis in reversed(order) if len(taps[-1].sources) > volume.shape[-1] else order:
-        mix = _mix_columns if axis == volume.ndim - 1 else _mix_rows
-        volume = mix(volume.contiguous(), axis, taps[axis])
-    return volume
+    if shape[-1] > volume.shape[-1]:
+        volume = _mix_columns(volume, bands, new_volume((*volume.shape[:-1], shape[-1]), volume))
+        for axis in reversed(range(volume.ndim - 1)):
+            volume = _mix_rows(volume, axis, taps[axis])
+        return volume
+    result = new_volume(shape, volume)
+    for part in slabs(result):
+        slab = _mix_rows(volume, 0, Taps(taps[0].sources[part], taps[0].weights[part]))
+        _mix_columns(_mix_rows(slab, 1, taps[1]) if volume.ndim == 3 else slab, bands, result[part])
+    return result
 
 
 def interpolation(positions: np.ndarray, length: int) -> Taps:
@@ -77,15 +84,20 @@ def _mix_rows(volume: Tensor, axis: int, taps: Taps) -> Tensor:
     return mixed.view(*volume.shape[:axis], -1, *volume.shape[axis + 1 :])
 
 
-def _mix_columns(volume: Tensor, axis: int, taps: Taps) -> Tensor:
-    length = len(taps.sources)
-    result = new_volume((*volume.shape[:axis], length), volume)
-    rows, mixed = volume.view(-1, volume.shape[axis]), result.view(-1, length)
-    width = BAND if volume.is_cpu else length
-    for band in (slice(start, start + width) for start in range(0, length, width)):
+def _bands(taps: Taps, like: Tensor) -> list[Band]:
+    """Runs of outputs, each with the run of inputs that it reads and their dense matrix."""
+    bands, width = [], BAND if like.is_cpu else len(taps.sources)
+    for band in (slice(start, start + width) for start in range(0, len(taps.sources), width)):
         sources = taps.sources[band]
         first, last = int(sources.min()), int(sources.max())
         matrix = np.zeros((last + 1 - first, len(sources)))
         np.add.at(matrix, (sources - first, np.arange(len(sources))[:, None]), taps.weights[band])
-        torch.mm(rows[:, first : last + 1], send(matrix, volume), out=mixed[:, band])
+        bands.append((band, slice(first, last + 1), send(matrix, like)))
+    return bands
+
+
+def _mix_columns(volume: Tensor, bands: list[Band], result: Tensor) -> Tensor:
+    rows, mixed = volume.view(-1, volume.shape[-1]), result.view(-1, result.shape[-1])
+    for outputs, inputs, matrix in bands:
+        torch.mm(rows[:, inputs], matrix, out=mixed[:, outputs])
     return result

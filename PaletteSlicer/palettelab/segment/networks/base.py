@@ -18,9 +18,8 @@ class Conv3d(nn.Conv3d):
     def forward(self, features: Tensor) -> Tensor:
         if len(features) > 1 or not (features.is_cpu and torch.backends.mkldnn.is_available()):
             return super().forward(features)
-        return torch.mkldnn_convolution(
-            features, self.weight, None, self.padding, self.stride, self.dilation, 1
-        )
+        settings: Any = (self.padding, self.stride, self.dilation, self.groups)
+        return torch.mkldnn_convolution(features, self.weight, None, *settings)
 
 
 class Segmenter(nn.Module):
