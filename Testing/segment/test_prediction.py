@@ -155,8 +155,35 @@ def test_channels_are_found_in_a_cohort_aligned_in_the_world_and_refused_out_of_
     ):
         run = cli("predict", model, *images, "-o", tmp_path / "no")
         assert run.code == 2 and cause in run.err and not (tmp_path / "no").exists()
+    assert (
+        "in that order" in cli("predict", model, cohort, "--contrast", "T1w+T2w", "-o", tmp_path / "no").err
+    )
     run = cli("predict", model, cohort, "--also", stored(tmp_path / "single"), "-o", tmp_path / "no")
     assert run.code == 2 and "differ in channels" in run.err
+
+
+def test_sibling_regions_go_by_probability_and_fill_their_parent():
+    regions, scan = {"whole": (1, 5), "a": (1,), "b": (5,)}, volume((16,) * 3)
+    model = untrained(regions=regions)
+    with torch.no_grad():
+        whole, a, b = model.network(pl.normalise(scan.array)[None, None])[0].sigmoid().numpy()
+    expected = np.where(a >= b, 1, 5) * (np.max([whole, a, b], 0) > 0.5)
+    assert np.array_equal(segment([model], [scan]).labels.array, expected) and ((a > 0.5) & (b > 0.5)).any()
+    mask = replace(scan, array=(scan.array > 60).astype(np.uint8))
+    assert np.array_equal(
+        segment([model], [scan], within=mask).labels.array, np.where(a >= b, 1, 5) * mask.array
+    )
+
+
+def test_another_patients_scan_of_the_same_name_replaces_nothing(cli, tmp_path):
+    model, scans = (
+        stored(tmp_path / "model"),
+        [save(tmp_path / f"{n}/t1.nii", phantom(n)[0]) for n in range(2)],
+    )
+    codes = [cli("predict", model, scans[n], "-o", tmp_path / "out").code for n in (0, 0, 1)]
+    assert codes == [0, 0, 2] and set(pd.read_csv(tmp_path / "out/volumes.csv")["image"]) == {
+        str(scans[0].resolve())
+    }
 
 
 def test_a_ct_model_finds_nothing_outside_the_body():

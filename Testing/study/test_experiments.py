@@ -136,6 +136,33 @@ def test_held_out_subjects_are_in_no_fold(study, tmp_path, held):
     assert len(out) == len(trained) == 3 and not out & trained
 
 
+def test_a_test_cohorts_label_is_not_ignored_for_sharing_the_studys_value(study, tmp_path):
+    small_cohort(tmp_path / "other", [7], values=(6, 2))
+    text = "train_contrast: T1w\nsteps: 20\narms: none\nignore: 2\ntest: {cohort: other, labels: {6: 1%s}}"
+    unlisted, background, ignored = (
+        study(text % more)[0]["dice"].iloc[-2] for more in ("", ", 2: 0", ", 2: 2")
+    )
+    assert unlisted == background < ignored
+
+
+def test_what_would_mislead_is_refused(study, tmp_path):
+    text = "train_contrast: T1w\nsteps: 1\narms: none\n"
+    study(text)
+    small_cohort(tmp_path / "other", shape=(12, 12, 12))
+    (tmp_path / "cohort/participants.tsv").write_text("participant_id\tsite\n1\tA\n2\tB\n")
+    for more, cause in (
+        ("test: {where: {site: B}}", "these have none: 0, 3"),
+        ("regions: {whole: [1, 2]}\ntest: {cohort: other, labels: {1: 1}}", "no region to be scored"),
+        ("test: {share: 0.3, labels: {7: 1}}", "no label 7"),
+        ("recipe: gin", "no arm uses it"),
+    ):
+        with pytest.raises(pl.UserError, match=cause):
+            study(text + more)
+    (tmp_path / "study.yaml").write_text(f"cohort: other\n{text}")
+    with pytest.raises(pl.UserError, match="other scans"):
+        run_study(tmp_path / "study.yaml", tmp_path / "out")
+
+
 def test_another_tools_predictions_pair_with_a_studys(study, cli, tmp_path):
     study("train_contrast: T1w\nsteps: 20\narms: none\nignore: 2")
     (tmp_path / "theirs").mkdir()

@@ -40,7 +40,10 @@ def predict(
 
     with showing_progress() as progress:
         written = predict_files(
-            [*models_of(model, arm, trained_on), *(also or ())],
+            [
+                *models_of(model, arm, trained_on),
+                *(one for other in also or () for one in models_of(other, None)),
+            ],
             images,
             output,
             contrasts=contrast or (),

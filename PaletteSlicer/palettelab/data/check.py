@@ -139,6 +139,8 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
         errors.append(f"{path}: no scan has a label file (in a CSV, in the column 'labels').")
     elif needs_labels and not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
+    if cohort.ignore and not any(cohort.ignore in i.labels for i in inspections):
+        warnings.append(f"{path}: no label file has the ignore label, {cohort.ignore}.")
     named = {*cohort.label_names, cohort.ignore}.union(*cohort.regions.values())
     for i in inspections:
         i.ignore = cohort.ignore

@@ -1,5 +1,6 @@
 """A cohort: who was scanned in which contrast, and where the files are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from palettelab.data.targets import Regions, Targets
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import file_name
+from palettelab.files.tables import spelling
 from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels
 
 # A label file that serves several scans may reach past the field of view of some of them.
@@ -31,7 +33,8 @@ class Scan:
 
     @property
     def visit(self) -> str | None:
-        return next((part for part in reversed(self.image.parts[:-1]) if part.startswith("ses-")), None)
+        found = re.findall(r"(?<![^\W_])ses-[^\W_]+", " ".join(self.image.parts[-3:]))
+        return found[-1] if found else None
 
     def load(self) -> tuple[Volume, Volume]:
         """The image, and its labels on the same grid."""
@@ -48,6 +51,11 @@ class Scan:
     def with_channels(self, image: Volume) -> list[Volume]:
         """The image, and the further channels on its grid."""
         return [image, *(channel_onto(read(path), image) for path in self.channels)]
+
+
+def person(subject: str) -> str:
+    """What all spellings of one subject share. BIDS's `sub-` is optional."""
+    return spelling(subject).removeprefix("sub-")
 
 
 def name_scans(scans: Iterable[Scan], prefix: str = "") -> dict[str, Scan]:

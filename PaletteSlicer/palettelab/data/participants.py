@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from palettelab.data.cohort import person
 from palettelab.data.layouts.listing import SUBJECT_ALIASES
 from palettelab.files import UserError, suggest
 from palettelab.files.tables import column_name, read_table, spelling
@@ -33,11 +34,11 @@ class Participants:
         spellings: dict[str, str] = {}
         values: dict[str, str] = {}
         for row in rows:
-            if spelling(row[name]) not in _UNKNOWN:
+            if row["subject"] and spelling(row[name]) not in _UNKNOWN:
                 value = spellings.setdefault(_plain(row[name]), row[name])
-                if values.setdefault(_person(row["subject"]), value) != value:
+                if values.setdefault(person(row["subject"]), value) != value:
                     raise UserError(f"{row.where}: {row['subject']} has another {name} in an earlier row.")
-        found = {subject: values[_person(subject)] for subject in subjects if _person(subject) in values}
+        found = {subject: values[person(subject)] for subject in subjects if person(subject) in values}
         if not found:
             raise UserError(f"{self.path}: none of the cohort's subjects has a value for '{name}'.")
         return found
@@ -48,6 +49,11 @@ class Participants:
         chosen = set(everyone)
         for name, values in wanted.items():
             column = self.column(name, everyone)
+            if lacking := sorted(set(everyone) - set(column)):
+                raise UserError(
+                    f"{self.path}: to choose subjects by {name}, each needs one, and these have none: "
+                    f"{', '.join(lacking[:8])}."
+                )
             known = {_plain(value): value for value in sorted(column.values())}
             for value in values:
                 if _plain(value) not in known:
@@ -55,10 +61,6 @@ class Participants:
                     raise UserError(f"{self.path}: no subject has the {name} '{value}'. {hint}")
             chosen &= {subject for subject in column if _plain(column[subject]) in map(_plain, values)}
         return chosen
-
-
-def _person(subject: str) -> str:
-    return spelling(subject).removeprefix("sub-")
 
 
 def _plain(value: str) -> str:

@@ -1,11 +1,13 @@
 """What a cohort's label values mean."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
 from palettelab.files import UserError
 
+log = logging.getLogger(__name__)
 Regions = dict[str, tuple[int, ...]]
 
 
@@ -23,6 +25,8 @@ class Targets:
                 raise UserError(
                     f"{source}: the region '{name}' is {list(members)}, and the labels are {labels}."
                 )
+            if absent := sorted(set(members) - set(labels)):
+                log.warning("%s: no scan has the label %d of the region '%s'.", source, absent[0], name)
 
     def outside_in(self) -> Regions:
         """The regions in the order in which they are painted into a label map."""
@@ -30,6 +34,20 @@ class Targets:
             if set(one) & set(other) and not (set(one) < set(other) or set(other) < set(one)):
                 raise UserError(f"The regions '{first}' and '{second}' must be nested, or share no label.")
         return dict(sorted(self.regions.items(), key=lambda region: (-len(set(region[1])), region[0])))
+
+
+def nesting(regions: Regions) -> list[tuple[list[int], bool]]:
+    """For the whole scan and then each region: the regions directly inside, and whether they fill it."""
+    members = [set(labels) for labels in regions.values()]
+    parents = [max((i for i in range(at) if own < members[i]), default=-1) for at, own in enumerate(members)]
+    inside = [
+        [at for at, parent in enumerate(parents) if parent == outer] for outer in range(-1, len(members))
+    ]
+    filled = [
+        own == set().union(*(members[at] for at in inner))
+        for own, inner in zip(members, inside[1:], strict=True)
+    ]
+    return list(zip(inside, [False, *filled], strict=True))
 
 
 def region_values(regions: Regions) -> list[int]:

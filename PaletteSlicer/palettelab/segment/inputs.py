@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from palettelab.data.channels import channel_names, stack_channels
+from palettelab.data.channels import channel_names, require_order, stack_channels
 from palettelab.data.cohort import Scan, name_scans
 from palettelab.data.layouts import read_cohort
 from palettelab.files import UserError, require_file
@@ -53,8 +53,7 @@ def _of_cohort(path: Path, card: ModelCard, contrasts: Sequence[str]) -> list[Sc
     if card.plan.channels == 1:
         return (cohort.only(contrasts) if contrasts else cohort).scans
     names = channel_names(cohort, "+".join(contrasts or card.channels))
-    if len(names) != card.plan.channels:
-        raise UserError(f"{path}: the model takes the channels {card.contrast}. Name as many, joined by +.")
+    require_order(names, card.channels, path)
     return stack_channels(cohort, names)
 
 

@@ -144,6 +144,8 @@ def make_plan(training: Sequence[Inspection], targets: Targets, design: Design) 
     if design.planes:
         voxels = limits.patch_voxels * PATCHES // SLICES
         axes = [AXES[plane] for plane in design.planes]
+        if any(size == 1 and axes != [axis] for axis, size in enumerate(np.rint(extent / spacing))):
+            raise UserError(f"{training[0].scan.image}: is one slice of another plane. Leave out the planes.")
         spacing, shape, steps = slices(extent, spacing, axes, limits.patches_per_scan / 7 * voxels)
     else:
         voxels = limits.patch_voxels

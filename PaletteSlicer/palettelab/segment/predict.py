@@ -14,7 +14,7 @@ from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import read_table, write_table
-from palettelab.segment.evaluate import PROBABILITIES, probability_file
+from palettelab.segment.evaluate import probability_file
 from palettelab.segment.inputs import cases_to_segment
 from palettelab.segment.model import ModelCard, load_model, read_card
 from palettelab.segment.predictor import Prediction, segment
@@ -30,6 +30,7 @@ COLUMNS = (
     "volume_ml",
     "uncertainty",
     "case_uncertainty",
+    "image",
 )
 
 
@@ -50,7 +51,15 @@ def predict(
     cases = {
         f"{name}_pred.nii.gz": case for name, case in cases_to_segment(inputs, cards[0], contrasts).items()
     }
-    rows = [row for row in _earlier_volumes(output) if row["prediction"] not in cases]
+    earlier = _earlier_volumes(output)
+    replaced = [row for row in earlier if row["prediction"] in cases]
+    rows = [row for row in earlier if row["prediction"] not in cases]
+    for row in replaced:
+        if row["image"] != str((image := cases[row["prediction"]].image).resolve()):
+            raise UserError(
+                f"{image}: would replace {output / row['prediction']}, which is of {row['image']}. "
+                "Choose another folder, or list the scans in a CSV."
+            )
     chosen = choose_device(device)
     ensemble = [load_model(folder, chosen) for folder in folders]
     names = {label: name for card in cards for label, name in card.label_names.items()}
@@ -61,15 +70,18 @@ def predict(
             predicted = segment(ensemble, case.with_channels(read(case.image)), probabilities)
             writing.result()
             writing = writer.submit(_write, stage / name, predicted)
-            shared = {"prediction": name, "subject": case.subject, "contrast": case.contrast}
+            shared = {
+                "prediction": name,
+                "subject": case.subject,
+                "contrast": case.contrast,
+                "image": str(case.image.resolve()),
+            }
             rows += [{**shared, **row} for row in _volumes(predicted, names)]
             progress("Predicting", done / len(cases))
         writing.result()
         write_table(stage / VOLUMES, COLUMNS, rows)
-    if not probabilities and (output / PROBABILITIES).is_dir():
-        for row in rows:  # an earlier model's maps would be taken for those of this prediction
-            if row["prediction"] in cases:
-                probability_file(output / row["prediction"], row["label"]).unlink(missing_ok=True)
+        for row in replaced:  # an earlier model's maps would be taken for those of this prediction
+            probability_file(output / row["prediction"], row["label"]).unlink(missing_ok=True)
     return [output / name for name in cases]
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from palettelab.data.targets import region_values
+from palettelab.data.targets import Regions, nesting, region_values
 from palettelab.data.volume import Volume
 from palettelab.segment.model import Model
 from palettelab.segment.windows import sliding_window
@@ -38,8 +38,16 @@ class Prediction:
 
 
 @torch.inference_mode()
-def segment(models: Sequence[Model], channels: Sequence[Volume], probabilities: bool = False) -> Prediction:
-    """Models of an ensemble weigh the same. They may differ in spacing, network and the labels they know."""
+def segment(
+    models: Sequence[Model],
+    channels: Sequence[Volume],
+    probabilities: bool = False,
+    within: Volume | None = None,
+) -> Prediction:
+    """Models of an ensemble weigh the same. They may differ in spacing, network and the labels they know.
+
+    What is labelled in `within` replaces the outermost region.
+    """
     reuse_freed_memory()
     regions, device = models[0].card.plan.regions, models[0].device
     values = region_values(regions) or sorted({0}.union(*(model.card.plan.labels for model in models)))
@@ -67,13 +75,12 @@ def segment(models: Sequence[Model], channels: Sequence[Volume], probabilities: 
     for rows in (slice(start, start + thickness) for start in range(0, shape[0], thickness)):
         coarse = [view.rows(rows) for view in views]
         # An output that is this unlikely in every view cannot be chosen, and so need not be enlarged.
-        least = -1 if probabilities else 0.5 if regions else 0.99 / len(outputs)
+        least = -1 if probabilities or regions else 0.99 / len(outputs)
         likely = (torch.stack([part.amax((0, 2, 3)) for part in coarse]).amax(0) > least).nonzero()[:, 0]
-        if not len(likely):
-            continue
         fused = sum(view.enlarged(part[:, likely]) for view, part in zip(views, coarse, strict=True))
         assert isinstance(fused, Tensor)
-        chosen, counts, sums = (_paint_regions if regions else _choose_labels)(fused)
+        mask = None if within is None else send(within.in_ras().array[box][rows] > 0, fused, torch.bool)
+        chosen, counts, sums = _choose_regions(fused, regions, mask) if regions else _choose_labels(fused)
         found[likely] += counts
         confidence[likely] += sums
         table = np.array([0, *(values[index] for index in likely.tolist())], labels.dtype)
@@ -150,10 +157,20 @@ def _choose_labels(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return chosen, flat.bincount(minlength=size)[1:], sum_by(flat, best.view(-1).double(), size)[1:]
 
 
-def _paint_regions(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The same for regions, where a later one covers an earlier one and 0 is none."""
-    inside = fused > 0.5
+def _choose_regions(fused: Tensor, regions: Regions, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The same for regions, with 0 for none. From the outside in, a voxel goes to the likeliest region that
+    claims it, itself or through an inner one. A region that its inner ones fill keeps no voxel."""
+    above, tree = fused > 0.5, nesting(regions)
+    claims = above.clone()
+    for index in reversed(range(len(regions))):
+        claims[:, index] |= claims[:, tree[index + 1][0]].any(1)
+    if mask is not None:
+        claims[:, 0] = mask
     chosen = torch.zeros_like(fused[:, 0], dtype=torch.int64)
-    for index in range(fused.shape[1]):
-        chosen.masked_fill_(inside[:, index], index + 1)
-    return chosen, inside.sum((0, 2, 3)), (fused * inside).sum((0, 2, 3))
+    for outer, (inner, filled) in enumerate(tree):
+        here, best = chosen == outer, torch.full_like(fused[:, 0], -1)
+        for index in inner:
+            wins = here & (fused[:, index] > best) & (claims[:, index] | filled)
+            chosen.masked_fill_(wins, index + 1)
+            best = fused[:, index].where(wins, best)
+    return chosen, above.sum((0, 2, 3)), (fused * above).sum((0, 2, 3))

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from palettelab.augment.recipes import find_recipe
+from palettelab.data.channels import require_order
 from palettelab.data.check import check_cohort
 from palettelab.data.targets import Regions
 from palettelab.files import UserError
@@ -43,17 +44,16 @@ def train(
     augmentation = find_recipe(recipe)
     augmentation.pipeline(training=True)
     chosen = choose_device(device)
-    earlier = load_model(initial, chosen).card.plan if initial else None
-    checked = check_cohort(cohort, ignore).require_sound()
+    card = load_model(initial, chosen).card if initial else None
+    earlier = card.plan if card else None
+    checked = check_cohort(cohort, ignore or (earlier.ignore if earlier else None)).require_sound()
     scans = checked.cases(contrast)
     targets = checked.cohort.targets(regions or (earlier.regions if earlier else None))
     targets.require_in(checked.labels, cohort)
     plan = make_plan(scans, targets, design.over(Design(budget=budget_name(None, chosen.type == "cuda"))))
-    if earlier:
-        if plan.channels != earlier.channels:
-            raise UserError(
-                f"{initial}: takes {earlier.channels} channels, and these cases have {plan.channels}."
-            )
+    if card and earlier:
+        name = scans[0].scan.contrast
+        require_order(name.split("+") if plan.channels > 1 else [name], card.channels, initial)
         plan = _continued(earlier, plan, design)
     training = Training(scans, targets.names, plan, augmentation, seed, minutes=minutes, initial=initial)
     training.require_room(output)

@@ -20,7 +20,7 @@ from palettelab.data.check import Inspection
 from palettelab.files import UserError
 from palettelab.files.atomic import PARTIAL, is_vacant, staged_files
 from palettelab.files.progress import Progress
-from palettelab.files.tables import write_table
+from palettelab.files.tables import spelling, write_table
 from palettelab.runs import run_key
 from palettelab.segment.cases import Cases
 from palettelab.segment.loss import membership
@@ -129,7 +129,11 @@ class Training:
         if self.initial:
             initial = load_model(self.initial, torch.device("cpu"))
             weights, old = initial.network.state_dict(), initial.card.plan
-            if (old.labels, old.regions) != (self.plan.labels, self.plan.regions):
+            named = initial.card.label_names.items()
+            renamed = any(
+                spelling(self.label_names.get(label, name)) != spelling(name) for label, name in named
+            )
+            if renamed or (old.labels, old.regions) != (self.plan.labels, self.plan.regions):
                 log.info("The labels are not those of %s, so its last layer starts afresh.", self.initial)
                 weights |= {name: new for name, new in network.state_dict().items() if "head" in name}
             network.load_state_dict(weights)

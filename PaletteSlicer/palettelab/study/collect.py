@@ -69,6 +69,7 @@ def describe(experiment: Experiment) -> Manifest:
                 labels=relative_to(results, found.scan.labels),
                 channels=tuple(relative_to(results, channel) for channel in found.scan.channels),
                 mapping=found.scan.mapping,
+                digest=found.image_digest[:12],
             )
             for dataset in (experiment.cohort, *experiment.test_sets)
             for scans in dataset.scans.values()

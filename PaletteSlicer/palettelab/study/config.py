@@ -183,6 +183,10 @@ class Study(Choices):
     @model_validator(mode="after")
     def _consistent(self) -> "Study":
         self.pairs()
+        if self.recipe and all(arm.recipe != self.recipe for arm in self.arms.values()):
+            raise ValueError(
+                "recipe: no arm uses it, since each names its own. Join them as 'auglab+palette' does"
+            )
         for name, arm in self.arms.items():
             if self.checkpoint_of(name) != "last" and not self.validation:
                 raise ValueError(

@@ -1,14 +1,15 @@
 """A study's scans: those that are cross-validated, and the test sets."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from palettelab.data.check import CheckedCohort, Inspection, check_cohort, repeats
-from palettelab.data.cohort import name_scans
+from palettelab.data.cohort import name_scans, person
 from palettelab.data.folds import set_aside
 from palettelab.data.participants import Participants
-from palettelab.data.targets import Targets
+from palettelab.data.targets import Regions, Targets
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import file_name
 from palettelab.files.tables import spelling
@@ -59,10 +60,19 @@ def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
                 f"{path}: {name} has the label {min(unknown)}, which {study.cohort} lacks. "
                 "Map its labels to the study's, as 'labels: {6: 1}' does."
             )
-        mapping = ({targets.ignore: targets.ignore} if targets.ignore and test.labels else {}) | test.labels
+        if absent := sorted(set(test.labels) - {0, source.cohort.ignore, *source.labels}):
+            raise UserError(f"{source.cohort.path}: has no label {absent[0]} to map. It has {source.labels}.")
+        if targets.regions and not scorable(targets.regions, checked.labels, labels):
+            raise UserError(
+                f"{path}: {name} has no region to be scored on, as each has a label that it lacks."
+            )
+        mapping = dict(test.labels or ((label, label) for label in labels))
+        if source.cohort.ignore:
+            mapping.setdefault(source.cohort.ignore, targets.ignore or 0)
+        mapping = {} if own and not test.labels else mapping
         scans = _tested(source, channels, study, subjects, f"{file_name(name)}_", tuple(mapping.items()))
         if not any(scans.values()):
-            raise UserError(f"{path}: the test set {name} has no labelled scan of the study's contrasts.")
+            raise UserError(f"{path}: the test set {name} is left with no labelled scan to test on.")
         tests.append(Dataset(name, scans, tuple(labels), table))
 
     for contrast in study.test_contrasts:
@@ -86,16 +96,16 @@ def _other_cohort(test: TestSet, path: Path, trained: CheckedCohort) -> CheckedC
     other.log_warnings()
     if leaks := repeats([*trained.inspections, *other.inspections]):
         raise UserError(f"{path}: a test set must be new to the models. {leaks[0]}")
-    ours, theirs = ({spelling(scan.subject) for scan in one.cohort.scans} for one in (trained, other))
+    ours, theirs = ({person(scan.subject) for scan in one.cohort.scans} for one in (trained, other))
     if shared := sorted(ours & theirs):
         log.warning(
             "%s: %d of its subjects, such as %s, have the name of one in %s. If they are the same people, "
             "its scores are too good: list their scans in that cohort instead.",
             *(path, len(shared), shared[0], trained.cohort.path),
         )
-    if other.cohort.ignore not in (None, trained.cohort.ignore) and other.cohort.ignore not in test.labels:
+    if other.cohort.ignore and not trained.cohort.ignore and other.cohort.ignore not in test.labels:
         raise UserError(
-            f"{path}: has the ignore label {other.cohort.ignore}. Map it to the study's 'ignore'."
+            f"{path}: has the ignore label {other.cohort.ignore}, so the study needs an 'ignore' too."
         )
     for label, name in other.cohort.label_names.items() if not test.labels else ():
         if spelling(name) != spelling(own := trained.cohort.label_names.get(label, name)):
@@ -103,19 +113,23 @@ def _other_cohort(test: TestSet, path: Path, trained: CheckedCohort) -> CheckedC
                 f"{path}: its label {label} is '{name}', and the study's is '{own}'. "
                 "Map its labels to the study's, as 'labels: {1: 1}' does."
             )
-    if absent := sorted(set(test.labels) - {0, other.cohort.ignore, *other.labels}):
-        raise UserError(f"{path}: has no label {absent[0]} to map. Its labels are {other.labels}.")
-    return replace(other, cohort=replace(other.cohort, ignore=trained.cohort.ignore))
+    return other
+
+
+def scorable(regions: Regions, labels: Sequence[int], present: Sequence[int]) -> Regions:
+    """The regions of which a test set has every label that the cohort has."""
+    lacking = set(labels) - set(present)
+    return {name: members for name, members in regions.items() if not lacking & set(members)}
 
 
 def _chosen(test: TestSet, source: CheckedCohort, table: Participants, path: Path) -> set[str]:
-    known = {spelling(scan.subject).removeprefix("sub-"): scan.subject for scan in source.cohort.labelled}
+    known = {person(scan.subject): scan.subject for scan in source.cohort.labelled}
     named = set()
     for typed in test.subjects:
-        if (subject := known.get(spelling(typed).removeprefix("sub-"))) is None:
+        if (subject := known.get(person(typed))) is None:
             raise UserError(f"{path}: {source.cohort.path} has no labelled subject '{typed}'.")
         named.add(subject)
-    subjects = table.select(test.where, named or known.values())
+    subjects = table.select(test.where, known.values()) & (named or set(known.values()))
     scans = [scan for scan in source.cohort.labelled if scan.subject in subjects]
     return set_aside(scans, test.share, "test") if test.share else subjects
 
@@ -130,8 +144,14 @@ def _tested(
 ) -> dict[str, dict[str, Inspection]]:
     """A model of several channels is tested on such cases, and any other on every contrast."""
     trained = {spelling(contrast): contrast for contrast in channels}
+    present = {spelling(scan.contrast) for scan in source.cohort.scans}
     tested: dict[str, dict[str, Inspection]] = {contrast: {} for contrast in channels}
     for contrast, is_stacked in channels.items():
+        if is_stacked and prefix and not set(spelling(contrast).split("+")) <= present:
+            log.warning(
+                "%s: lacks a channel of %s, so does not test that model.", source.cohort.path, contrast
+            )
+            continue
         by_scan = {
             found.scan: found for found in (source.cases(contrast) if is_stacked else source.labelled())
         }

@@ -1,6 +1,8 @@
 """A study file and its scans, expanded into runs."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +21,11 @@ from palettelab.segment.plan import Plan, make_plan
 from palettelab.segment.training import Training
 from palettelab.segment.validation import synthesis_of
 from palettelab.study.config import Study, spelled_as
-from palettelab.study.datasets import Dataset, read_datasets
+from palettelab.study.datasets import Dataset, read_datasets, scorable
 from palettelab.study.manifest import Screened
 from palettelab.study.run import Member, Run, Scoring, Test
+
+log = logging.getLogger(__name__)
 
 
 class Slot(NamedTuple):
@@ -54,13 +58,7 @@ class Experiment:
         self.study = study = read_config(path.absolute(), Study)
         (self.cohort, *self.test_sets), self.targets = read_datasets(study, path)
         self.default_budget = default_budget
-        self.groups = {
-            dataset.name: {
-                column: dataset.participants.column(column, dataset.subjects) for column in study.split_by
-            }
-            for dataset in (self.cohort, *self.test_sets)
-            if dataset.participants == self.cohort.participants
-        }
+        self.groups = {dataset.name: self._groups(dataset) for dataset in (self.cohort, *self.test_sets)}
         self.fold_of = {contrast: self._folds(contrast) for contrast in self.contrasts}
         self.regions = {arm: self._regions(arm) for arm in study.arms}
         self.splits = {
@@ -77,6 +75,7 @@ class Experiment:
                 )
                 _require_outermost(own.regions, outer.regions, f"{path}: {name}")
         self._screenings: dict[str, list[Screened]] = {}
+        self._warn_of_twins()
 
     @property
     def contrasts(self) -> list[str]:
@@ -177,6 +176,22 @@ class Experiment:
             if slot.fold in (fold, None)
         ]
 
+    def _groups(self, dataset: Dataset) -> dict[str, dict[str, str]]:
+        """A test set is split by those of the columns that it has."""
+        groups = {}
+        for column in self.study.split_by:
+            with nullcontext() if dataset is self.cohort else suppress(UserError):
+                groups[column] = dataset.participants.column(column, dataset.subjects)
+        return groups
+
+    def _warn_of_twins(self) -> None:
+        first: dict[Path, str] = {}
+        for name, arm in self.study.arms.items():
+            slot = Slot(self.contrasts[0], name, self.study.seeds_of(name)[0], 0)
+            known = not arm.is_joint and not arm.outer_mask
+            if known and (twin := first.setdefault(self.run(slot).folder, name)) != name:
+                log.warning("%s: the arms %s and %s are one and the same model.", self.path, twin, name)
+
     def _folds(self, contrast: str) -> dict[str, int]:
         scans = [found.scan for found in self.cohort.scans[contrast].values()]
         subjects = {scan.subject for scan in scans if scan.contrast == contrast}
@@ -214,9 +229,7 @@ class Experiment:
         return {name: labels for name, labels in regions.items() if name in names or not names}
 
     def _scoring(self, dataset: Dataset, arm: str) -> Scoring:
-        """A test set is scored on the regions that it has every label of."""
-        study, lacking = self.study, set(self.cohort.labels) - set(dataset.labels)
-        regions = {name: labels for name, labels in self.regions[arm].items() if not lacking & set(labels)}
+        study, regions = self.study, scorable(self.regions[arm], self.cohort.labels, dataset.labels)
         lesions = Lesions(**study.lesions.model_dump()) if study.lesions else None
         return Scoring(
             dataset.labels, regions, self.targets.ignore, study.hd95, study.tolerance, lesions, study.auroc

@@ -1,5 +1,6 @@
 """`study.json`: what a results folder holds, how it was made, and where its scans are."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from palettelab.data.targets import Regions
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_document, write_document
 from palettelab.files.tables import spelling
+from palettelab.runs.status import read_status
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.plan import Plan
 
+log = logging.getLogger(__name__)
 MANIFEST = "study.json"
 
 
@@ -26,6 +29,13 @@ class ScanEntry(Settings):
     labels: str
     channels: tuple[str, ...] = ()
     mapping: tuple[tuple[int, int], ...] = ()
+    digest: str = ""
+
+    def is_like(self, other: "ScanEntry") -> bool:
+        """Whether it has the other's place or voxels. The first format tells only by the file's name."""
+        if not self.digest:
+            return Path(self.image).name == Path(other.image).name
+        return self.image == other.image or self.digest == other.digest
 
     def locate(self, folder: Path) -> Scan:
         channels = tuple(folder / channel for channel in self.channels)
@@ -108,11 +118,7 @@ class Manifest(Settings):
     def is_continued_by(self, other: "Manifest") -> bool:
         """Whether the other is this study again, perhaps with more or fewer arms, seeds or scans."""
         own = {name: scan for name, scan in self.scans.items() if scan.dataset == self.dataset}
-        kept = [
-            name
-            for name, scan in own.items()
-            if name in other.scans and Path(other.scans[name].image).name == Path(scan.image).name
-        ]
+        kept = [name for name, scan in own.items() if name in other.scans and scan.is_like(other.scans[name])]
         return bool(set(other.train_contrasts) & set(self.train_contrasts)) and 2 * len(kept) > len(own)
 
     def write(self, folder: Path) -> None:
@@ -150,6 +156,10 @@ def models_of(folder: Path, arm: str | None, contrast: str | None = None) -> lis
         if arm or contrast:
             raise UserError(f"{folder}: is not a study's results folder, so it has no arms to choose from.")
         return [folder]
+    if read_status(folder).state not in ("done", "failed"):
+        log.warning(
+            "%s: this study is unfinished. If it has been changed, its models may be the old ones.", folder
+        )
     arms = manifest.arms
     for wanted, field, option in ((arm, "name", "--arm"), (contrast, "train_contrast", "--trained-on")):
         names = {spelling(getattr(one, field)): getattr(one, field) for one in arms}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from palettelab.data.check import Inspection
-from palettelab.data.targets import Regions, region_values
+from palettelab.data.targets import Regions
 from palettelab.data.volume import Volume, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
@@ -21,7 +21,7 @@ from palettelab.metrics import Lesions, score
 from palettelab.runs import run_key
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.model import Model, load_model
-from palettelab.segment.predictor import Prediction, segment
+from palettelab.segment.predictor import segment
 from palettelab.segment.training import Training
 from palettelab.study.manifest import prediction_file
 
@@ -161,14 +161,12 @@ def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[
     channels, reference = test.found.load()
     settings = dict(vars(test.scoring))
     auroc = settings.pop("auroc")
-    predicted = segment(models, channels, auroc)
-    if outer:
-        predicted = _within(predicted, segment(outer, channels, auroc), models[0].card.plan.regions)
+    mask = segment(outer, channels, auroc) if outer else None
+    predicted = segment(models, channels, auroc, mask.labels if mask else None)
+    known = predicted.probabilities | (mask.probabilities if mask else {})
     # A label that no model knows has a probability of zero everywhere.
     never = np.broadcast_to(np.float16(0), reference.array.shape)
-    maps = {
-        name: predicted.probabilities.get(name, never) for name in settings["regions"] or settings["labels"]
-    }
+    maps = {name: known.get(name, never) for name in settings["regions"] or settings["labels"]}
     records = score(
         predicted.labels.array,
         reference.array,
@@ -177,10 +175,3 @@ def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[
         **settings,
     )
     return predicted.labels, records
-
-
-def _within(inner: Prediction, outer: Prediction, regions: Regions) -> Prediction:
-    labels = inner.labels.array
-    filled = np.where(labels > 0, labels, labels.dtype.type(region_values(regions)[0]))
-    masked = replace(inner.labels, array=filled * (outer.labels.array > 0))
-    return replace(inner, labels=masked, probabilities=inner.probabilities | outer.probabilities)

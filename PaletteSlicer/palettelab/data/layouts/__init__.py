@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from palettelab.data.cohort import Cohort
+from palettelab.data.cohort import Cohort, person
 from palettelab.data.layouts.bids import read_bids
 from palettelab.data.layouts.listing import read_listing
 from palettelab.data.layouts.nnunet import read_nnunet
@@ -38,7 +38,7 @@ def read_cohort(path: Path) -> Cohort:
     subjects: dict[str, str] = {}
     contrasts: dict[str, str] = {}
     for index, scan in enumerate(cohort.scans):
-        subject = subjects.setdefault(spelling(scan.subject), scan.subject)
+        subject = subjects.setdefault(person(scan.subject), scan.subject)
         contrast = contrasts.setdefault(spelling(scan.contrast), scan.contrast)
         cohort.scans[index] = replace(scan, subject=subject, contrast=contrast)
     cohort.scans.sort(key=lambda scan: (scan.subject, scan.contrast, scan.image))
