@@ -11,18 +11,20 @@ from slicer.i18n import tr as _
 from PaletteSlicerLib.Interpreter import Interpreter
 
 Message = dict[str, Any]
+Listener = Callable[[Message], None]
 STOP_MILLISECONDS = 3000
 
 
 class BackendClient:
-    """The newest request wins: replies to earlier ones are dropped. It ends in `done` or `error`."""
+    """A request ends in `done` or `error`. The newest wins: the one before ends as `superseded`."""
 
     def __init__(self, interpreter: Interpreter | None = None) -> None:
         self.interpreter = interpreter or Interpreter.fromSettings()
         self._process: qt.QProcess | None = None
         self._hasRun = False
         self._lastId = 0
-        self._listener: Callable[[Message], None] | None = None
+        self._newest = 0
+        self._listeners: dict[int, Listener] = {}
         self._log: deque[str] = deque(maxlen=20)
 
     def start(self) -> None:
@@ -35,20 +37,25 @@ class BackendClient:
             process.connect("stateChanged(QProcess::ProcessState)", self._onState)
             process.start()
 
-    def request(self, message: Message, listener: Callable[[Message], None]) -> None:
-        self._listener = listener
-        self.start()
-        self._send(message)
+    def request(self, message: Message, listener: Listener) -> None:
+        text = _("The backend was given something else to do.")
+        self._deliver(self._newest, {"event": "error", "message": text, "superseded": True})
+        self._newest = self._lastId + 1
+        self._send(message, listener)
+
+    def ask(self, message: Message, listener: Listener) -> None:
+        """A quick question, answered between the steps of a request. Neither drops the other."""
+        self._send({**message, "aside": True}, listener)
 
     def cancel(self) -> None:
-        if self._listener:
-            self._listener = None
-            self._send({"command": "cancel"})
+        """Drop the newest request, whose listener hears no more."""
+        if self._listeners.pop(self._newest, None):
+            self._send({"command": "cancel"}, lambda reply: None)
 
     def stop(self) -> None:
         """Closing its input asks the worker to end, which killing PythonSlicer's launcher would not do."""
         process, self._process = self._process, None
-        self._deliver({"event": "error", "message": _("The backend was stopped.")})
+        self._fail(_("The backend was stopped."))
         if process is not None:
             process.blockSignals(True)
             process.closeWriteChannel()
@@ -56,16 +63,20 @@ class BackendClient:
                 process.kill()
                 process.waitForFinished(STOP_MILLISECONDS)
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message, listener: Listener) -> None:
         self._lastId += 1
+        self._listeners[self._lastId] = listener
+        line = json.dumps({"id": self._lastId, **message}) + "\n"
+        self.start()
         if self._process is not None:
-            self._process.write(qt.QByteArray((json.dumps({"id": self._lastId, **message}) + "\n").encode()))
+            self._process.write(qt.QByteArray(line.encode()))
 
     def _onReplies(self) -> None:
         while self._process is not None and self._process.canReadLine():
             line = bytes(self._process.readLine().data())
-            if line.startswith(b'{"id"') and (reply := json.loads(line))["id"] == self._lastId:
-                self._deliver(reply)
+            if line.startswith(b'{"id"'):
+                reply = json.loads(line)
+                self._deliver(reply["id"], reply)
 
     def _onLog(self) -> None:
         if self._process is not None:
@@ -88,16 +99,14 @@ class BackendClient:
         message = _("The backend ({python}) stopped. {cause}").format(
             python=self.interpreter.executable, cause=cause
         )
-        self._deliver(
-            {
-                "event": "error",
-                "message": "\n".join([message, *details.splitlines()[-1:]]),
-                "details": details,
-            }
-        )
+        self._fail("\n".join([message, *details.splitlines()[-1:]]), details)
 
-    def _deliver(self, reply: Message) -> None:
-        if listener := self._listener:
+    def _fail(self, message: str, details: str = "") -> None:
+        for requestId in list(self._listeners):
+            self._deliver(requestId, {"event": "error", "message": message, "details": details})
+
+    def _deliver(self, requestId: int, reply: Message) -> None:
+        if listener := self._listeners.get(requestId):
             if reply["event"] in ("done", "error"):
-                self._listener = None
+                del self._listeners[requestId]
             listener(reply)

@@ -7,16 +7,19 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from PaletteSlicerLib.BackendClient import BackendClient
 from PaletteSlicerLib.Dependencies import REQUIREMENTS, missingRequirements, pipArguments
 from PaletteSlicerLib.Interpreter import Interpreter
+from PaletteSlicerLib.Panel import Panel
 
 
-class BackendPanel:
-    def __init__(self, ui: Any, client: BackendClient) -> None:
-        self.ui, self.client = ui, client
+class BackendPanel(Panel):
+    form = "Backend"
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self.client, ui = module.client, self.ui
         self._pip: qt.QProcess | None = None
-        ui.pythonPathEdit.currentPath = client.interpreter.path
+        ui.pythonPathEdit.currentPath = self.client.interpreter.path
         ui.pythonPathEdit.connect("currentPathChanged(QString)", self._onPathChanged)
         ui.pythonPathEdit.connect("validInputChanged(bool)", self._onPathChanged)  # the only sign of clearing
         ui.installButton.connect("clicked()", self._onInstallClicked)
@@ -57,7 +60,7 @@ class BackendPanel:
         self._pip.start()
         self.refresh()
 
-    def cancelInstall(self) -> None:
+    def cleanup(self) -> None:
         if self._pip is not None:
             self._pip.blockSignals(True)
             self._pip.kill()

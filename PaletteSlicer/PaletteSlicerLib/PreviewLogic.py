@@ -85,8 +85,8 @@ class PreviewLogic:
 
     def cancel(self) -> None:
         """Stop, keeping the variants that have arrived and nothing of an earlier preview."""
-        self.client.cancel()
         if self._folder:
+            self.client.cancel()
             self._folder.cleanup()
             self._folder = None
             current = [node for variant in self.variants for node in variant.nodes.values()]

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from palettelab.files.errors import explain
-from PaletteSlicerLib.BackendClient import BackendClient, Message
-from PaletteSlicerLib.BackendPanel import BackendPanel
-from PaletteSlicerLib.PreviewLayout import MOST_VARIANTS, PreviewViews
+from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Panel import Panel
+from PaletteSlicerLib.PreviewGrid import MOST_VARIANTS
+from PaletteSlicerLib.PreviewLayout import PreviewViews
 from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest
 
 LAST_SEED = 1_000_000_000
@@ -34,10 +34,13 @@ class PreviewParameters:
     asTrained: bool = False
 
 
-class PreviewPanel:
-    def __init__(self, ui: Any, client: BackendClient, backendPanel: BackendPanel) -> None:
-        self.ui, self.backendPanel = ui, backendPanel
-        self.logic, self.views = PreviewLogic(client), PreviewViews()
+class PreviewPanel(Panel):
+    form = "Preview"
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        ui, self.backendPanel = self.ui, module.backendPanel
+        self.logic, self.views = PreviewLogic(module.client), PreviewViews()
         self.parameters: Any = None
         self._guiTag = None
         ui.volumeSelector.connect("currentNodeChanged(bool)", self._updateButtons)
@@ -46,22 +49,27 @@ class PreviewPanel:
         ui.cancelButton.connect("clicked()", self.cancel)
         self._setBusy(False)
 
-    def connectParameters(self) -> None:
-        self.disconnectParameters()
-        moduleLogic = ScriptedLoadableModuleLogic()
-        moduleLogic.moduleName = "PaletteSlicer"
-        self.parameters = PreviewParameters(moduleLogic.getParameterNode())  # type: ignore[call-arg]
+    def enter(self) -> None:
+        self.parameters = PreviewParameters(self.parameterNode())  # type: ignore[call-arg]
         if not self.parameters.volume:
             self.parameters.volume = self.ui.volumeSelector.nodeFromIndex(0)
-        self._guiTag = self.parameters.connectGui(self.ui.previewTab)
+        self._guiTag = self.parameters.connectGui(self.widget)
         self._updateButtons()
         if self.backendPanel.refresh():
             self.logic.client.start()  # it loads torch while the user is still choosing
 
-    def disconnectParameters(self) -> None:
+    def exit(self) -> None:
         if self.parameters:
             self.parameters.disconnectGui(self._guiTag)
             self.parameters = None
+
+    def sceneClosing(self) -> None:
+        self.cancel()
+        self.views.forgetScene()
+
+    def cleanup(self) -> None:
+        self.cancel()
+        self.views.cleanup()
 
     def preview(self) -> None:
         if not self.backendPanel.refresh():
@@ -77,6 +85,7 @@ class PreviewPanel:
             given.blur,
             given.asTrained,
         )
+        self.logic.cancel()
         self.views.open(request.volume, request.segmentation, request.count)
         self.ui.progressBar.setRange(0, request.count)
         self.ui.progressBar.value = 0

@@ -1,25 +1,19 @@
-"""Checks that run in Slicer's own process. `test_module.py` starts it, and reports each as a test."""
+"""Checks that run in Slicer's own process. `test_preview.py` starts it, and reports each as a test."""
 
 import json
 import sys
-import time
-import traceback
-from pathlib import Path
 
 import numpy as np
 import slicer
 import vtk
-
-FOLDER, PYTHON = Path(sys.argv[-2]), sys.argv[-1]
+from driving import FOLDER, PYTHON, open_tab, run_checks, view, wait_until
+from driving import volume_names as names
 
 
 def open_module():
-    slicer.mrmlScene.Clear()
+    widget = open_tab("Preview")
     volume = slicer.util.loadVolume(str(FOLDER / "scan.nii.gz"))
     segmentation = slicer.util.loadSegmentation(str(FOLDER / "labels.nii.gz"))
-    slicer.util.selectModule("PaletteSlicer")
-    widget = slicer.util.getModuleWidget("PaletteSlicer")
-    widget.ui.pythonPathEdit.currentPath = PYTHON
     widget.ui.volumeSelector.setCurrentNode(volume)
     widget.ui.segmentationSelector.setCurrentNode(segmentation)
     return widget, volume, segmentation
@@ -27,24 +21,12 @@ def open_module():
 
 def click(widget, button):
     button.click()
-    deadline = time.monotonic() + 90
-    while widget.ui.cancelButton.visible:
-        assert time.monotonic() < deadline, "the backend never answered"
-        slicer.app.processEvents()
-        time.sleep(0.005)
-    return widget.previewPanel.logic.variants
-
-
-def view(name):
-    return slicer.app.layoutManager().sliceWidget(name)
+    wait_until(lambda: not widget.ui.cancelButton.visible)
+    return widget.logic.variants
 
 
 def voxels(variant):
     return slicer.util.arrayFromVolume(variant.nodes["image"]).copy()
-
-
-def names():
-    return sorted(node.GetName() for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode"))
 
 
 def check_variants_and_their_ngf_equal_the_command_lines():
@@ -64,9 +46,7 @@ def check_variants_and_their_ngf_equal_the_command_lines():
             view(f"PaletteNgf{index}").sliceLogic().GetBackgroundLayer().GetVolumeNode()
             is variant.nodes["ngf_map"]
         )
-        assert (
-            widget.previewPanel.views.captions[f"PaletteNgf{index}"].GetInput() == f"NGF {written['ngf']:.2f}"
-        )
+        assert widget.views.captions[f"PaletteNgf{index}"].GetInput() == f"NGF {written['ngf']:.2f}"
     assert "Device" in widget.ui.statusLabel.text
     assert "torch" not in sys.modules
 
@@ -153,11 +133,11 @@ def check_empty_and_surface_only_segmentations_work():
 def check_a_failed_backend_is_shown_and_never_the_old_variants():
     widget, _, _ = open_module()
     click(widget, widget.ui.previewButton)
-    widget.ui.pythonPathEdit.currentPath = str(FOLDER / "no-python")
+    widget.backendPanel.ui.pythonPathEdit.currentPath = str(FOLDER / "no-python")
     click(widget, widget.ui.rerollButton)
     assert "could not be started" in widget.ui.statusLabel.text
     assert names() == ["scan"]
-    widget.ui.pythonPathEdit.currentPath = PYTHON
+    widget.backendPanel.ui.pythonPathEdit.currentPath = PYTHON
     assert len(click(widget, widget.ui.previewButton)) == 3
 
 
@@ -179,8 +159,8 @@ def check_settings_are_saved_with_the_scene_and_closing_it_cancels():
 def check_clearing_the_path_ends_the_request_and_returns_to_slicers_python():
     widget, _, _ = open_module()
     widget.ui.previewButton.click()
-    widget.ui.pythonPathEdit.currentPath = ""
-    assert "PythonSlicer" in widget.client.interpreter.executable
+    widget.backendPanel.ui.pythonPathEdit.currentPath = ""
+    assert "PythonSlicer" in widget.module.client.interpreter.executable
     assert not widget.ui.cancelButton.visible
 
 
@@ -192,12 +172,4 @@ def check_installing_pins_what_slicer_ships_with():
 
 
 if __name__ == "__main__":
-    outcomes = {}
-    for name, check in list(globals().items()):
-        if name.startswith("check_"):
-            try:
-                outcomes[name] = check()
-            except Exception:
-                outcomes[name] = traceback.format_exc()
-    (FOLDER / "outcomes.json").write_text(json.dumps(outcomes))
-    slicer.util.exit(0)
+    run_checks(globals())

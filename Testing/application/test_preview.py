@@ -1,7 +1,6 @@
 import json
 import re
 import sys
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -12,8 +11,7 @@ from palettelab.files.variant_names import STAGES
 from palettelab.texture.export import augment_file
 from phantoms import phantom, save
 
-ROOT = Path(__file__).parents[2]
-INSIDE = Path(__file__).with_name("inside_slicer.py")
+PYTHON = ("--python", sys.executable)
 
 
 @pytest.fixture(scope="module")
@@ -30,25 +28,11 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def outcomes(slicer, folder):
-    module = ("--additional-module-paths", ROOT / "PaletteSlicer")
-    run = slicer(*module, "--python-script", INSIDE, "--", folder, sys.executable)
-    assert run.returncode == 0 and "Traceback" not in run.stderr + run.stdout, run.stderr + run.stdout
-    return json.loads((folder / "outcomes.json").read_text())
-
-
-@pytest.mark.parametrize("check", re.findall(r"^def (check_\w+)", INSIDE.read_text(), re.MULTILINE))
 def test_in_the_application(outcomes, check):
     assert outcomes[check] is None, outcomes[check]
 
 
-def batch(slicer, *arguments):
-    script = ROOT / "scripts/slicer_preview.py"
-    return slicer("--no-main-window", "--python-script", script, "--", *arguments, "--python", sys.executable)
-
-
-def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
+def test_the_batch_script_writes_what_augment_does(batch, folder, tmp_path):
     options = (
         "--labels",
         folder / "labels.nii.gz",
@@ -58,7 +42,7 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
         "--sheet",
         "--json",
     )
-    run = batch(slicer, folder / "scan.nii.gz", *options, "-o", tmp_path)
+    run = batch("preview", *PYTHON, folder / "scan.nii.gz", *options, "-o", tmp_path)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "scan_palette.png").read_bytes().startswith(b"\x89PNG")
     variants = json.loads((tmp_path / "scan_palette.json").read_text())["variants"]
@@ -72,11 +56,11 @@ def test_the_batch_script_writes_what_augment_does(slicer, folder, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["cut.nii.gz", "cut.nii", "palete"])
-def test_the_batch_script_names_a_fault_and_writes_nothing(slicer, folder, tmp_path, fault):
+def test_the_batch_script_names_a_fault_and_writes_nothing(batch, folder, tmp_path, fault):
     arguments = (folder / "scan.nii.gz", "--recipe", fault)
     if fault.startswith("cut"):
         arguments = (save(tmp_path / fault, phantom()[0]),)
         arguments[0].write_bytes(arguments[0].read_bytes()[:9000])
-    run = batch(slicer, *arguments, "-o", tmp_path / "out")
+    run = batch("preview", *PYTHON, *arguments, "-o", tmp_path / "out")
     assert run.returncode == 2 and re.search(f"Error: .*{fault}", run.stderr)
     assert not (tmp_path / "out").exists()

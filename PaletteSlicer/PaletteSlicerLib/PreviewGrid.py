@@ -1,0 +1,37 @@
+"""The layouts of a preview. Slicer loads this file as it starts, so it imports nothing else."""
+
+import slicer
+
+MOST_VARIANTS = 6
+FIRST_LAYOUT_ID = 7240
+VIEW_GROUP = 72
+SOURCE_VIEW, LABELS_VIEW = "PaletteSource", "PaletteLabels"
+
+
+def viewNames(count: int) -> tuple[list[str], list[str]]:
+    return (
+        [SOURCE_VIEW, *(f"PaletteVariant{index + 1}" for index in range(count))],
+        [LABELS_VIEW, *(f"PaletteNgf{index + 1}" for index in range(count))],
+    )
+
+
+def registerLayouts() -> None:
+    if not (manager := slicer.app.layoutManager()):
+        return
+    node = manager.layoutLogic().GetLayoutNode()
+    for count in range(1, MOST_VARIANTS + 1):
+        if not node.IsLayoutDescription(FIRST_LAYOUT_ID + count):
+            rows = "".join(_row(names, prefix) for names, prefix in zip(viewNames(count), "VN", strict=True))
+            node.AddLayoutDescription(FIRST_LAYOUT_ID + count, f'<layout type="vertical">{rows}</layout>')
+
+
+def _row(names: list[str], prefix: str) -> str:
+    views = "".join(
+        f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">'
+        '<property name="orientation" action="default">Axial</property>'
+        f'<property name="viewlabel" action="default">{f"{prefix}{index}" if index else "S"}</property>'
+        f'<property name="viewcolor" action="default">{"#56b4e9" if index else "#c8c8c8"}</property>'
+        f'<property name="viewgroup" action="default">{VIEW_GROUP}</property></view></item>'
+        for index, name in enumerate(names)
+    )
+    return f'<item><layout type="horizontal">{views}</layout></item>'
