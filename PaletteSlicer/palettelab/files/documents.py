@@ -7,7 +7,7 @@ from typing import Any
 
 from palettelab.files.errors import UserError, require_file
 
-FORMAT_VERSIONS = {"model": 2, "run": 2, "status": 1, "study": 2, "texture": 1, "variants": 1}
+FORMAT_VERSIONS = {"model": 2, "review": 1, "run": 2, "status": 1, "study": 2, "texture": 1, "variants": 1}
 
 
 def read_text(path: Path) -> str:
