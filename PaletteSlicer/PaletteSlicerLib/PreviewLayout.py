@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
@@ -16,15 +17,25 @@ from PaletteSlicerLib.PreviewGrid import (
     registerLayouts,
     viewNames,
 )
-from PaletteSlicerLib.PreviewLogic import PreviewVariant
+from PaletteSlicerLib.PreviewLogic import PreviewRequest, PreviewVariant
+
+STAGE_COLUMNS = 3
 
 
 class PreviewViews:
     def __init__(self) -> None:
         self.captions: dict[str, Any] = {}
+        self._request: Any = None
+        self._columns = 0
+        self._overlay = 1.0
         self._framed: tuple[str, int] | None = None
+        self._arranged: tuple[Any, ...] | None = None
         self._confined: list[tuple[Any, list[str]]] = []
         slicer.app.layoutManager().connect("layoutChanged(int)", self._releaseSegments)
+
+    @property
+    def isOpen(self) -> bool:
+        return bool(slicer.app.layoutManager().layout == FIRST_LAYOUT_ID + self._columns)
 
     def cleanup(self) -> None:
         if manager := slicer.app.layoutManager():
@@ -33,49 +44,96 @@ class PreviewViews:
 
     def forgetScene(self) -> None:
         self._releaseSegments()
-        self._framed = None
+        self._framed, self._request, self._columns = None, None, 0
         for caption in self.captions.values():
             caption.SetInput("")
 
-    def open(self, volume: Any, segmentation: Any, count: int) -> None:
-        """Show the source beside empty views. A reroll keeps the slice and the zoom."""
-        registerLayouts()
-        slicer.app.layoutManager().setLayout(FIRST_LAYOUT_ID + count)
-        variants, maps = viewNames(count)
-        self.clear(count)
-        self._show(SOURCE_VIEW, volume, _("Source"))
-        self._show(LABELS_VIEW, volume, _("Source with labels") if segmentation else _("Source"))
-        self._releaseSegments()
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-            self._confineSegments(node, isChosen=node is segmentation)
-        if self._framed != (volume.GetID(), count) and volume.GetImageData():
-            self._framed = volume.GetID(), count
-            slicer.app.processEvents()  # the new views need their size before they are fitted
+    def open(self, request: PreviewRequest) -> None:
+        """Show the source. A reroll keeps the slice, the zoom and, without its caption, each last picture."""
+        volume, segmentation = request.volume, request.segmentation
+        self._request, self._columns = request, STAGE_COLUMNS if request.stages else request.total
+        if not self.isOpen:
+            registerLayouts()
+            slicer.app.layoutManager().setLayout(FIRST_LAYOUT_ID + self._columns)
+        variants, maps = viewNames(self._columns)
+        self._show(SOURCE_VIEW, _("Source"), volume)
+        self._show(LABELS_VIEW, _("Source with labels") if segmentation else _("Source"), volume)
+        segmentations = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+        if self._arranged != (arranged := (volume, segmentation, request.stages, *segmentations)):
+            self.clear()
+            self._releaseSegments()
+            for node in segmentations:
+                self._confineSegments(node, isChosen=node is segmentation)
+            self._arranged = arranged
+        for name in variants[1:] + maps[1:]:
+            self._caption(name, "…")
+        if self._framed != (volume.GetID(), self._columns) and volume.GetImageData():
+            self._framed = volume.GetID(), self._columns
+            # The new views need their size before they are fitted.
+            slicer.app.sendPostedEvents(None, qt.QEvent.LayoutRequest)
             _frame(volume, variants + maps)
 
-    def clear(self, count: int) -> None:
-        for row in viewNames(count):
-            for name in row[1:]:
-                self._show(name, None, "")
+    def clear(self, after: int = 0) -> None:
+        """Empty the views but for those of the first variants."""
+        if self._request and not (after and self._request.stages):
+            for row in viewNames(self._columns):
+                for name in row[1 + after :]:
+                    self._show(name, "")
+
+    def setOverlay(self, opacity: float) -> None:
+        if opacity != self._overlay:
+            self._overlay = opacity
+            for name in viewNames(self._columns)[1][1:]:
+                _widget(name).mrmlSliceCompositeNode().SetForegroundOpacity(opacity)
 
     def showVariant(self, index: int, variant: PreviewVariant) -> None:
-        variants, maps = viewNames(index + 1)
+        nodes, (variants, maps) = variant.nodes, viewNames(self._columns)
+        title = _("Seed {seed}").format(seed=variant.seed)
+        if self._request.stages:
+            self._showStages(nodes, [*variants[1:], maps[1]])
+            imageView, mapView = maps[2:]
+        else:
+            imageView, mapView = variants[index + 1], maps[index + 1]
+        self._show(imageView, variant.recipe if self._request.others else title, nodes["image"])
         mean = _("no mean") if variant.ngf is None else f"{variant.ngf:.2f}"
-        self._show(variants[-1], variant.nodes["image"], _("Seed {seed}").format(seed=variant.seed))
-        self._show(maps[-1], variant.nodes["ngf_map"], _("NGF {mean}").format(mean=mean))
+        caption = _("NGF {mean}\nchance {chance:.2f}").format(mean=mean, chance=variant.chance)
+        self._show(mapView, caption, nodes["image"], overlay=nodes["ngf_map"])
+        if not index:
+            _addLegend(nodes["ngf_map"])
 
-    def _show(self, name: str, volume: Any, caption: str) -> None:
+    def _showStages(self, nodes: dict[str, Any], names: list[str]) -> None:
+        titles = {
+            "clusters": _("1. Intensity clusters"),
+            "cells": _("2. Voronoi cells"),
+            "fill": _("3. Regions remapped"),
+            "label_remap": _("4. Labels remapped"),
+        }
+        for name, (kind, title) in zip(names, titles.items(), strict=True):
+            if kind not in nodes:
+                self._show(name, _("Not drawn this time"))
+            elif nodes[kind].IsA("vtkMRMLLabelMapVolumeNode"):
+                self._show(name, title, labels=nodes[kind])
+            else:
+                self._show(name, title, nodes[kind])
+
+    def _show(self, name: str, caption: str, volume: Any = None, overlay: Any = None, labels: Any = None) -> None:
         layers = _widget(name).mrmlSliceCompositeNode()
-        layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
-        layers.SetForegroundVolumeID(None)
-        layers.SetLabelVolumeID(None)
-        layers.SetDoPropagateVolumeSelection(False)
+        with slicer.util.NodeModify(layers):
+            layers.SetBackgroundVolumeID(volume and volume.GetID())
+            layers.SetForegroundVolumeID(overlay and overlay.GetID())
+            layers.SetForegroundOpacity(self._overlay)
+            layers.SetLabelVolumeID(labels and labels.GetID())
+            layers.SetDoPropagateVolumeSelection(False)
+        self._caption(name, caption)
+
+    def _caption(self, name: str, text: str) -> None:
         view = _widget(name).sliceView()
         if name not in self.captions:
             self.captions[name] = _newCaption()
         view.renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(self.captions[name])
-        self.captions[name].SetInput(caption)
-        view.scheduleRender()
+        if self.captions[name].GetInput() != text:
+            self.captions[name].SetInput(text)
+            view.scheduleRender()
 
     def _confineSegments(self, segmentation: Any, isChosen: bool) -> None:
         """Keep labels from covering the variants, until the layout changes."""
@@ -92,9 +150,21 @@ class PreviewViews:
         self._confined.append((display, before))
 
     def _releaseSegments(self, layout: int = 0) -> None:
+        self._arranged = None
         while self._confined:
             display, views = self._confined.pop()
             display.SetViewNodeIDs(views)
+
+
+def _addLegend(ngfMap: Any) -> None:
+    if not slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(ngfMap):
+        legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(ngfMap)
+        with slicer.util.NodeModify(legend):
+            legend.SetTitleText("")
+            legend.SetNumberOfLabels(3)
+            legend.SetLabelFormat("%.1f")
+            legend.SetSize(0.2, 0.4)
+            legend.SetPosition(0.97, 0.1)
 
 
 def _widget(name: str) -> Any:

@@ -1,17 +1,18 @@
 """Makes variants of a volume node and keeps them in the scene. It needs no widget and no view."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from PaletteSlicerLib.BackendClient import BackendClient, Message
-from PaletteSlicerLib.SceneBridge import exportSegmentation, exportVolume, importVolume
+from palettelab.files.errors import explain
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
+from PaletteSlicerLib.SceneBridge import exportSegmentation, exportStamp, exportVolume, importVolume
 
 # A preview's nodes carry their kind and place, and the name that it gave them.
 SLOT, GIVEN_NAME = "PaletteSlicer.PreviewSlot", "PaletteSlicer.PreviewName"
@@ -20,7 +21,10 @@ LABEL_KINDS = ("labels", "clusters", "cells")
 
 @dataclass(frozen=True)
 class PreviewRequest:
-    """`verify` names files for the backend to check first: Slicer reads a NIfTI cut short without a word."""
+    """`count` seeds of `recipe` with its `edits`, and then of any `others`.
+
+    `verify` names files for the backend to check first: Slicer reads a NIfTI cut short without a word.
+    """
 
     volume: Any
     segmentation: Any = None
@@ -33,14 +37,22 @@ class PreviewRequest:
     sheet: Path | None = None
     stages: bool = False
     verify: tuple[Path, ...] = ()
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    others: tuple[str, ...] = ()
+
+    @property
+    def total(self) -> int:
+        return self.count * (1 + len(self.others))
 
 
 @dataclass(frozen=True)
 class PreviewVariant:
     """`nodes` has an `image` and an `ngf_map`, `labels` where voxels may have moved, and any stages."""
 
+    recipe: str
     seed: int
     ngf: float | None
+    chance: float
     nodes: dict[str, Any]
 
 
@@ -48,30 +60,65 @@ class PreviewLogic:
     def __init__(self, client: BackendClient) -> None:
         self.client = client
         self.variants: list[PreviewVariant] = []
-        self._folder: TemporaryDirectory[str] | None = None
+        self.isBusy = False
+        self._folders: list[TemporaryDirectory[str]] = []
+        self._sent: tuple[Any, ...] | None = None
+        self._key = ""
 
-    def start(self, request: PreviewRequest, listener: Callable[[Message], None]) -> None:
+    def start(self, request: PreviewRequest, listener: Listener) -> None:
         """`listener` gets the backend's replies, each once the scene and `variants` reflect it."""
-        self.cancel()
+        self._drop()
         self.variants = []
         request.volume.RemoveAttribute(GIVEN_NAME)  # a variant that becomes a source is kept
-        self._folder = TemporaryDirectory(
-            prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
-        )
-        folder = Path(self._folder.name)
         try:
-            image = exportVolume(request.volume, folder / "source.npy")
-            labels = request.segmentation and exportSegmentation(
-                request.segmentation, request.volume, folder / "labels.npy"
-            )
-        except Exception:
-            self.cancel()
-            raise
-        message = {
+            message = self._message(request)
+        except Exception as error:
+            self._take(request, listener, {"event": "error", "message": explain(error) or repr(error)})
+            return
+        self.isBusy = True
+        self.client.request(message, lambda reply: self._take(request, listener, reply))
+
+    def cancel(self) -> None:
+        """Stop, keeping the variants that have arrived and nothing of an earlier preview."""
+        wasBusy = self.isBusy
+        self._drop()
+        if wasBusy:
+            self._prune()
+
+    def discard(self) -> None:
+        """Stop, and remove every variant."""
+        self.variants = []
+        self._drop()
+        self._prune()
+
+    def keep(self, variant: PreviewVariant) -> list[Any]:
+        """Put the variant, with its labels if they moved, out of the next preview's reach."""
+        nodes = [variant.nodes.get(kind) for kind in ("image", "labels")]
+        kept = [node for node in nodes if node and node.GetScene()]
+        for node in set(kept) & set(previewNodes()):
+            node.SetName(slicer.mrmlScene.GenerateUniqueName(_("{name} kept").format(name=node.GetName())))
+        return kept
+
+    def _message(self, request: PreviewRequest) -> Message:
+        """The scan goes with it only if the backend has not had it as it now is."""
+        self._folders.append(
+            TemporaryDirectory(prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True)
+        )
+        folder, volume, segmentation = Path(self._folders[-1].name), request.volume, request.segmentation
+        scan = {}
+        if self._sent != (request.device, *exportStamp(volume, segmentation)):
+            scan = {
+                "image": exportVolume(volume, folder / "source.npy"),
+                "labels": segmentation and exportSegmentation(segmentation, volume, folder / "labels.npy"),
+            }
+            self._sent, self._key = (request.device, *exportStamp(volume, segmentation)), uuid4().hex
+        return {
             "command": "preview",
-            "image": image,
-            "labels": labels,
+            "key": self._key,
+            **scan,
             "recipe": request.recipe,
+            "edits": request.edits,
+            "others": request.others,
             "seeds": list(range(request.seed, request.seed + request.count)),
             "blur": request.blur,
             "as_trained": request.asTrained,
@@ -81,53 +128,61 @@ class PreviewLogic:
             "verify": list(map(str, request.verify)),
             "sheet": request.sheet and str(request.sheet),
         }
-        self.client.request(message, lambda reply: listener(self._take(request, reply)))
 
-    def cancel(self) -> None:
-        """Stop, keeping the variants that have arrived and nothing of an earlier preview."""
-        if self._folder:
-            self.client.cancel()
-            self._folder.cleanup()
-            self._folder = None
-            current = [node for variant in self.variants for node in variant.nodes.values()]
-            for node in previewNodes():
-                if node not in current:
-                    slicer.mrmlScene.RemoveNode(node)
-
-    def _take(self, request: PreviewRequest, reply: Message) -> Message:
+    def _take(self, request: PreviewRequest, listener: Listener, reply: Message) -> None:
+        if reply.get("cold"):
+            self._sent, self.isBusy = None, False
+            self.start(request, listener)
+            return
         if reply["event"] == "variant":
             try:
-                nodes = {kind: self._import(request, reply, kind) for kind in reply["files"]}
-                self.variants.append(PreviewVariant(reply["seed"], reply["ngf"], nodes))
-                return reply
+                self.variants.append(self._import(request, reply))
             except Exception as error:
-                reply = {
-                    "event": "error",
-                    "message": _("A variant could not be loaded: {error}").format(error=error),
-                }
-        if reply["event"] == "error":
-            self.variants = []
-        self.cancel()
-        return reply
+                self.client.cancel()
+                text = _("A variant could not be loaded: {error}").format(error=explain(error) or error)
+                reply = {"event": "error", "message": text}
+        if reply["event"] != "variant":
+            self.isBusy = False
+            if reply["event"] == "error" and not reply.get("superseded"):
+                self.variants = []
+            self._drop()
+            self._prune()
+        listener(reply)
 
-    def _import(self, request: PreviewRequest, reply: Message, kind: str) -> Any:
-        slot = f"{kind} {len(self.variants)}"
-        node = next((node for node in previewNodes() if node.GetAttribute(SLOT) == slot), None) or _newNode(
-            kind, slot
-        )
-        role = {"image": "", "labels": _("labels"), "ngf_map": _("NGF")}.get(kind, kind.replace("_", " "))
-        node.SetName(f"{request.volume.GetName()} {Path(request.recipe).stem} {reply['seed']} {role}".strip())
-        node.SetAttribute(GIVEN_NAME, node.GetName())
-        path = Path(reply["files"][kind])
-        importVolume(path, node, request.volume)
-        path.unlink()
-        if kind == "image":
-            sample = slicer.util.arrayFromVolume(node).reshape(-1)[::37]
-            tissue = sample[sample != 0]
-            node.GetDisplayNode().SetWindowLevelMinMax(
-                *np.percentile(tissue, [0.5, 99.5]) if tissue.size else (0, 1)
-            )
-        return node
+    def _drop(self) -> None:
+        if self.isBusy:
+            self.client.cancel()
+        self.isBusy = False
+        for folder in self._folders:
+            folder.cleanup()
+        # One that the backend was still writing to is tried again next time.
+        self._folders = [folder for folder in self._folders if Path(folder.name).exists()]
+
+    def _prune(self) -> None:
+        current = [node for variant in self.variants for node in variant.nodes.values()]
+        for node in previewNodes():
+            if node not in current:
+                slicer.mrmlScene.RemoveNode(node)
+
+    def _import(self, request: PreviewRequest, reply: Message) -> PreviewVariant:
+        recipe, nodes = reply["recipe"], {}
+        if request.edits and len(self.variants) < request.count:
+            recipe = _("{recipe} edited").format(recipe=recipe)
+        reusable = {node.GetAttribute(SLOT): node for node in previewNodes()}
+        for kind, file in reply["files"].items():
+            slot = f"{kind} {len(self.variants)}"
+            nodes[kind] = node = reusable.get(slot) or _newNode(kind, slot)
+            role = {"image": "", "labels": _("labels"), "ngf_map": _("NGF")}.get(kind, kind.replace("_", " "))
+            with slicer.util.NodeModify(node):
+                node.SetName(f"{request.volume.GetName()} {recipe} {reply['seed']} {role}".strip())
+                node.SetAttribute(GIVEN_NAME, node.GetName())
+                importVolume(Path(file), node, request.volume)
+            Path(file).unlink()
+        sample = slicer.util.arrayFromVolume(nodes["image"]).reshape(-1)[::37]
+        tissue = sample[sample != 0]
+        window = np.percentile(tissue, [0.5, 99.5]) if tissue.size else (0, 1)
+        nodes["image"].GetDisplayNode().SetWindowLevelMinMax(*window)
+        return PreviewVariant(recipe, reply["seed"], reply["ngf"], reply["chance"], nodes)
 
 
 def previewNodes() -> list[Any]:
@@ -143,10 +198,10 @@ def _newNode(kind: str, slot: str) -> Any:
     node.SetAttribute(SLOT, slot)
     node.CreateDefaultDisplayNodes()
     display = node.GetDisplayNode()
-    if kind in ("image", "ngf_map"):
+    if kind not in LABEL_KINDS:
         display.SetAutoWindowLevel(False)
-    if kind == "ngf_map":
         display.SetWindowLevelMinMax(0, 1)
+    if kind == "ngf_map":
         display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeFileViridis.txt")
         display.SetInterpolate(False)
     return node

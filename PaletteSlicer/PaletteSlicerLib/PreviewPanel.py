@@ -1,37 +1,22 @@
 """The Preview tab."""
 
 import logging
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Any
 
-from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
+import qt
+import vtk
 from slicer.i18n import tr as _
-from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
-from palettelab.files.errors import explain
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.PreviewGrid import MOST_VARIANTS
 from PaletteSlicerLib.PreviewLayout import PreviewViews
-from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest
+from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest, PreviewVariant
+from PaletteSlicerLib.PreviewParameters import LAST_SEED, PreviewParameters, Show, requestOf
+from PaletteSlicerLib.PreviewRecipes import PreviewRecipes
 
-LAST_SEED = 1_000_000_000
-RECIPES = [
-    *("palette", "auglab+palette", "auglab", "baseline", "synthseg-em", "synthseg", "gin", "srcsm"),
-    *("flat-fill", "noise-fill", "noise-fill-v2", "kmeans-labels", "kmeans"),
-]
-
-
-@parameterNodeWrapper
-class PreviewParameters:
-    """Saved with the scene."""
-
-    volume: vtkMRMLScalarVolumeNode
-    segmentation: vtkMRMLSegmentationNode
-    recipe: Annotated[str, Choice(RECIPES)] = "palette"
-    count: Annotated[int, WithinRange(1, MOST_VARIANTS)] = 3
-    seed: Annotated[int, WithinRange(0, LAST_SEED)] = 0
-    blur: bool = True
-    asTrained: bool = False
+SETTLE_MILLISECONDS = 120
 
 
 class PreviewPanel(Panel):
@@ -39,102 +24,141 @@ class PreviewPanel(Panel):
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
-        ui, self.backendPanel = self.ui, module.backendPanel
-        self.logic, self.views = PreviewLogic(module.client), PreviewViews()
         self.parameters: Any = None
-        self._guiTag = None
-        ui.volumeSelector.connect("currentNodeChanged(bool)", self._updateButtons)
-        ui.previewButton.connect("clicked()", self.preview)
-        ui.rerollButton.connect("clicked()", self.reroll)
-        ui.cancelButton.connect("clicked()", self.cancel)
-        self._setBusy(False)
+        self.logic, self.views, self.recipes = PreviewLogic(module.client), PreviewViews(), PreviewRecipes(self)
+        self._request: PreviewRequest | None = None
+        self._guiTag = self._observerTag = None
+        self._settling = qt.QTimer()
+        self._settling.singleShot, self._settling.interval = True, SETTLE_MILLISECONDS
+        self._settling.connect("timeout()", self.preview)
+        self.ui.previewButton.connect("clicked()", self.preview)
+        self.ui.rerollButton.connect("clicked()", self.reroll)
+        self.ui.cancelButton.connect("clicked()", self.cancel)
+        self.ui.keepButton.connect("clicked()", self.keep)
+        self._showProgress()
+
+    @property
+    def isBusy(self) -> bool:
+        return self.logic.isBusy or self._settling.active
 
     def enter(self) -> None:
         self.parameters = PreviewParameters(self.parameterNode())  # type: ignore[call-arg]
         if not self.parameters.volume:
             self.parameters.volume = self.ui.volumeSelector.nodeFromIndex(0)
         self._guiTag = self.parameters.connectGui(self.widget)
-        self._updateButtons()
-        if self.backendPanel.refresh():
-            self.logic.client.start()  # it loads torch while the user is still choosing
+        self._observerTag = self.parameters.AddObserver(vtk.vtkCommand.ModifiedEvent, self._onChanged)
+        self._showSettings()
+        self.recipes.enter()
 
     def exit(self) -> None:
-        if self.parameters:
-            self.parameters.disconnectGui(self._guiTag)
-            self.parameters = None
+        self._settling.stop()
+        self.parameters.RemoveObserver(self._observerTag)
+        self.parameters.disconnectGui(self._guiTag)
+        self.parameters = None
 
     def sceneClosing(self) -> None:
+        self.logic.variants = []
         self.cancel()
+        self._request = None
         self.views.forgetScene()
 
     def cleanup(self) -> None:
-        self.cancel()
+        self.logic.cancel()
         self.views.cleanup()
 
-    def preview(self) -> None:
-        if not self.backendPanel.refresh():
+    def backendIsReady(self) -> bool:
+        if not (ready := self.module.backendPanel.refresh()):
             self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
+        return bool(ready)
+
+    def preview(self) -> None:
+        self._settling.stop()
+        request = requestOf(self.parameters)
+        if not request.volume or not self.backendIsReady():
             return
-        given = self.parameters
-        request = PreviewRequest(
-            given.volume,
-            given.segmentation,
-            given.recipe,
-            given.count,
-            given.seed,
-            given.blur,
-            given.asTrained,
-        )
-        self.logic.cancel()
-        self.views.open(request.volume, request.segmentation, request.count)
-        self.ui.progressBar.setRange(0, request.count)
-        self.ui.progressBar.value = 0
+        if request.total > MOST_VARIANTS:
+            text = _("There is room for {most} recipes. Untick {extra} under Compare with.")
+            self.logic.discard()
+            self._finish(text.format(most=MOST_VARIANTS, extra=request.total - MOST_VARIANTS))
+            return
+        self._request = request
+        self.views.open(request)
         self.ui.statusLabel.text = _("Making variants…")
-        self._setBusy(True)
-        try:
-            self.logic.start(request, self._onReply)
-        except Exception as error:
-            self._onReply({"event": "error", "message": explain(error) or repr(error)})
+        self.logic.start(request, self._onReply)
+        self._showProgress()
+        self.recipes.fetch()
 
     def reroll(self) -> None:
-        self.parameters.seed = (self.parameters.seed + self.parameters.count) % LAST_SEED
+        self.parameters.seed = (self.parameters.seed + requestOf(self.parameters).count) % LAST_SEED
         self.preview()
 
+    def refresh(self) -> None:
+        """Make a preview that is on show again, once the settings have stopped changing."""
+        if self._request and self._request.volume is self.parameters.volume and self.views.isOpen:
+            self._settling.start()
+
     def cancel(self) -> None:
+        self._settling.stop()
         self.logic.cancel()
-        self.ui.statusLabel.text = ""
-        self._setBusy(False)
+        self._finish("")
+
+    def keep(self) -> None:
+        kept = self.logic.keep(self.logic.variants[self.ui.keepComboBox.currentIndex])
+        text = _("Kept as {names}.") if kept else _("That variant is no longer in the scene.")
+        self.ui.statusLabel.text = text.format(names=", ".join(f"'{node.GetName()}'" for node in kept))
+
+    def _onChanged(self, caller: Any, event: Any) -> None:
+        self._showSettings()
+        # A selector moves on by itself when its node is removed, which is no reason to start.
+        if (last := self._request) and last != replace(requestOf(self.parameters), segmentation=last.segmentation):
+            self.refresh()
+
+    def _showSettings(self) -> None:
+        ui, given = self.ui, self.parameters
+        ui.previewButton.enabled = ui.rerollButton.enabled = bool(given.volume)
+        ui.countLabel.visible = ui.countSpinBox.visible = given.show is Show.SEEDS
+        ui.othersLabel.visible = ui.othersComboBox.visible = given.show is Show.RECIPES
+        ui.resetButton.enabled = isEdited = given.edits != "{}"
+        ui.parametersGroup.title = _("Parameters (edited)") if isEdited else _("Parameters")
+        self.views.setOverlay(given.overlay / 100)
 
     def _onReply(self, reply: Message) -> None:
         variants = self.logic.variants
         if reply["event"] == "variant":
             self.views.showVariant(len(variants) - 1, variants[-1])
-            self.ui.progressBar.value = len(variants)
-            return
-        self._setBusy(False)
-        if reply["event"] == "error":
+            self._showProgress()
+        elif reply["event"] == "error":
             logging.info(reply.get("details", ""))
-            self.views.clear(self.ui.progressBar.maximum)
-            self.ui.statusLabel.text = reply["message"]
-            return
-        means = [variant.ngf for variant in variants if variant.ngf is not None]
-        text = (
-            _("Mean NGF {mean:.2f}; chance is {chance:.2f}.")
-            if means
-            else _("Too little tissue for a mean NGF.")
-        )
-        text += " " + _("Maps run from 0 (purple) to 1 (yellow: the source's edges are kept).") + "\n"
-        self.ui.statusLabel.text = (text + _("Device: {device}")).format(
-            mean=sum(means) / max(1, len(means)),
-            chance=reply["summary"]["ngf_chance"],
-            device=reply["device"],
-        )
-        self.ui.statusLabel.text = "\n".join([*reply["cautions"], self.ui.statusLabel.text])
+            self._finish(reply["message"])
+        else:
+            device = _("Device: {device}").format(device=reply["device"])
+            self._finish("\n".join([*reply["cautions"], _summary(variants), device]))
 
-    def _setBusy(self, busy: bool) -> None:
-        self.ui.progressBar.visible = self.ui.cancelButton.visible = busy
+    def _finish(self, status: str) -> None:
+        self.views.clear(after=len(self.logic.variants))
+        self.ui.statusLabel.text = status
+        self._showProgress()
 
-    def _updateButtons(self, hasVolume: bool = False) -> None:
-        self.ui.previewButton.enabled = self.ui.rerollButton.enabled = bool(
-            self.ui.volumeSelector.currentNode()
-        )
+    def _showProgress(self) -> None:
+        ui, variants = self.ui, self.logic.variants
+        ui.progressBar.visible = ui.cancelButton.visible = self.logic.isBusy
+        ui.progressBar.maximum = self._request.total if self._request else 1
+        ui.progressBar.value = len(variants)
+        ui.keepButton.enabled = ui.keepComboBox.enabled = bool(variants)
+        names = [_("{recipe}, seed {seed}").format(recipe=each.recipe, seed=each.seed) for each in variants]
+        if names != [ui.keepComboBox.itemText(row) for row in range(ui.keepComboBox.count)]:
+            ui.keepComboBox.clear()
+            ui.keepComboBox.addItems(names)
+
+
+def _summary(variants: list[PreviewVariant]) -> str:
+    means: dict[str, list[float]] = {}
+    for variant in variants:
+        if variant.ngf is not None:
+            means.setdefault(variant.recipe, []).append(variant.ngf)
+    if not means:
+        return _("Too little tissue for a mean NGF.")
+    return _("Mean NGF: {means}. Chance is {chance:.2f}, and 1 keeps every edge of the source.").format(
+        means=", ".join(f"{recipe} {sum(each) / len(each):.2f}" for recipe, each in means.items()),
+        chance=variants[0].chance,
+    )

@@ -48,6 +48,23 @@ def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, 
     return _export(labels, volume, segmentation.GetName(), path)
 
 
+def exportStamp(volume: Any, segmentation: Any) -> tuple[Any, ...]:
+    """Differs whenever exporting the two might. It reads no voxel, and relies on edits being announced."""
+    matrix, image = vtk.vtkMatrix4x4(), volume.GetImageData()
+    volume.GetIJKToRASMatrix(matrix)
+    stamp = [volume.GetName(), slicer.util.arrayFromVTKMatrix(matrix).tolist(), image and image.GetMTime()]
+    if segmentation:
+        segments = segmentation.GetSegmentation()
+        for segment in map(segments.GetSegment, segments.GetSegmentIDs()):
+            shape = segment.GetRepresentation(segments.GetSourceRepresentationName())
+            stamp += [segment.GetLabelValue(), shape and shape.GetMTime()]
+        for node in (volume, segmentation):
+            while node := node.GetParentTransformNode():
+                stamp += [node.GetID(), node.GetTransformToWorldMTime()]
+            stamp.append(None)
+    return tuple(stamp)
+
+
 def importVolume(path: Path, node: Any, like: Any) -> None:
     """Fill `node` from an array file, in the place of the volume `like`."""
     with slicer.util.NodeModify(node):

@@ -6,7 +6,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from palettelab.augment.recipes import RECIPES
+from palettelab.augment.recipes import RECIPES, find_recipe
+from palettelab.augment.transform import Spatial
+from palettelab.augment.transforms import TRANSFORMS
 from palettelab.files.variant_names import STAGES
 from palettelab.texture.export import augment_file
 from phantoms import phantom, save
@@ -23,7 +25,14 @@ def folder(tmp_path_factory):
     affine = np.diag([-2.0, 2, 2, 1])
     scan, mask = save(folder / "scan.nii.gz", image, affine), save(folder / "labels.nii.gz", labels, affine)
     augment_file(scan, folder / "cli", labels=mask, count=3, stages=True)
-    for recipe in ("auglab+palette", *(name for name in RECIPES if name != "palette")):
+    steps = "{p: 0.5, clusters: [7, 7], split_p: 0.25, blur_sigmas: [0.5, 1]}"
+    (folder / "by-hand.yaml").write_text(f"base: baseline\nsteps:\n  - palette: {steps}\n")
+    (folder / "by-hand-in-full.yaml").write_text(find_recipe(folder / "by-hand.yaml").to_yaml())
+    (folder / "typo.yaml").write_text("steps: [palete]")
+    names = sorted(TRANSFORMS.keys() - {"call"}, key=lambda name: not issubclass(TRANSFORMS[name], Spatial))
+    (folder / "everything.yaml").write_text(json.dumps({"steps": [*names, {"call": "absent.step"}]}))
+    (folder / "recipes.json").write_text(json.dumps(["auglab+palette", *RECIPES]))
+    for recipe in ("auglab+palette", "noise-fill", "gin", str(folder / "by-hand.yaml")):
         augment_file(scan, folder / "cli", labels=mask, recipe=recipe, count=1)
     return folder
 

@@ -27,6 +27,8 @@ def cancel(request: Message) -> Iterator[Message]:
 COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {
     "cancel": cancel,
     "preview": preview.preview,
+    "recipe": preview.recipe,
+    "recipes": preview.recipes,
 }
 
 

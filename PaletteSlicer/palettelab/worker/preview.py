@@ -6,42 +6,78 @@ from typing import Any
 
 import numpy as np
 
+from palettelab.augment.built_in import BUILT_IN
+from palettelab.augment.editing import describe, edited
 from palettelab.augment.recipes import find_recipe
 from palettelab.data.volume import IMAGE_ENDINGS, Volume, read
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
+from palettelab.tensors.primitives import from_array
 from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
 
 Message = dict[str, Any]
+# The last scan, prepared, by the key that it came with.
+_warm: dict[str, Source] = {}
+
+
+def recipes(request: Message) -> Iterator[Message]:
+    """What each named recipe is, with PALETTE first."""
+    first = {"palette": "", "auglab+palette": "PALETTE on top of AugLab: the default for training"}
+    yield {"event": "done", "recipes": first | {name: entry.about for name, entry in BUILT_IN.items()}}
+
+
+def recipe(request: Message) -> Iterator[Message]:
+    """A recipe with any `edits`, as forms and as the text of its file."""
+    found = edited(find_recipe(request["recipe"]), request.get("edits", {}))
+    yield {"event": "done", "steps": describe(found), "yaml": found.to_yaml()}
+
+
+def preview(request: Message) -> Iterator[Message]:
+    """Variants of a scan by `recipe` with its `edits`, and then by any `others`, saved in `folder`.
+
+    Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that last
+    came with this `key`; if that has gone, the answer is `cold`.
+    """
+    for path in request["verify"]:
+        if path.lower().endswith(IMAGE_ENDINGS):
+            read(path)
+    chosen = edited(find_recipe(request["recipe"]), request["edits"]), *map(find_recipe, request["others"])
+    pipelines = [each.pipeline(training=request["as_trained"], blur=request["blur"]) for each in chosen]
+    device = choose_device(request["device"])
+    if "image" in request:
+        _warm.clear()
+        labels = request["labels"] and _load(request["labels"])
+        labels = labels and Volume(as_labels(labels.array, labels.name), labels.affine, labels.name)
+        _warm[request["key"]] = Source(_load(request["image"]), labels, device)
+    if not (source := _warm.get(request["key"])):
+        yield {"event": "done", "cold": True}
+        return
+    sheet = Sheet(source) if request["sheet"] else None
+    for column, pipeline in enumerate(pipelines):
+        for variant in source.variants(pipeline, request["seeds"], True, request["stages"]):
+            files = {
+                kind: _save(volume.array, Path(request["folder"], f"{column}-{variant.seed}-{kind}.npy"))
+                for kind, volume in variant.volumes().items()
+            }
+            if sheet:
+                sheet.add(variant)
+            measures = {"ngf": variant.ngf, "chance": source.texture.chance}
+            yield {"event": "variant", "recipe": pipeline.name, "seed": variant.seed, "files": files, **measures}
+    if sheet:
+        Path(request["sheet"]).write_bytes(sheet.png())
+    yield {
+        "event": "done",
+        "device": describe_device(device),
+        "summary": source.describe(pipelines[0]),
+        "cautions": list(dict.fromkeys(text for each in pipelines for text in source.cautions(each))),
+    }
 
 
 def _load(description: Message) -> Volume:
     return Volume(np.load(description["file"]), np.array(description["affine"]), description["name"])
 
 
-def preview(request: Message) -> Iterator[Message]:
-    """Variants of `image`, saved in `folder`. Arrays are indexed (i, j, k), with i fastest in the file."""
-    for path in request["verify"]:
-        if path.lower().endswith(IMAGE_ENDINGS):
-            read(path)
-    pipeline = find_recipe(request["recipe"]).pipeline(training=request["as_trained"], blur=request["blur"])
-    labels = _load(request["labels"]) if request["labels"] else None
-    if labels:
-        labels = Volume(as_labels(labels.array, labels.name), labels.affine, labels.name)
-    device = choose_device(request["device"])
-    source = Source(_load(request["image"]), labels, device)
-    sheet = Sheet(source)
-    for variant in source.variants(
-        pipeline, request["seeds"], with_maps=True, with_stages=request.get("stages", False)
-    ):
-        files = {}
-        for kind, volume in variant.volumes().items():
-            files[kind] = str(Path(request["folder"], f"{variant.seed}-{kind}.npy"))
-            np.save(files[kind], np.asfortranarray(volume.array))
-        sheet.add(variant)
-        yield {"event": "variant", "seed": variant.seed, "ngf": variant.ngf, "files": files}
-    if request["sheet"]:
-        Path(request["sheet"]).write_bytes(sheet.png())
-    summary, cautions = source.describe(pipeline), list(source.cautions(pipeline))
-    yield {"event": "done", "device": describe_device(device), "summary": summary, "cautions": cautions}
+def _save(array: np.ndarray, path: Path) -> str:
+    np.save(path, from_array(array.T).numpy().T if array.dtype == np.float32 else np.asfortranarray(array))
+    return str(path)
