@@ -116,7 +116,9 @@ class PreviewViews:
             else:
                 self._show(name, title, nodes[kind])
 
-    def _show(self, name: str, caption: str, volume: Any = None, overlay: Any = None, labels: Any = None) -> None:
+    def _show(
+        self, name: str, caption: str, volume: Any = None, overlay: Any = None, labels: Any = None
+    ) -> None:
         layers = _widget(name).mrmlSliceCompositeNode()
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(volume and volume.GetID())

@@ -102,7 +102,9 @@ class PreviewLogic:
     def _message(self, request: PreviewRequest) -> Message:
         """The scan goes with it only if the backend has not had it as it now is."""
         self._folders.append(
-            TemporaryDirectory(prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True)
+            TemporaryDirectory(
+                prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
+            )
         )
         folder, volume, segmentation = Path(self._folders[-1].name), request.volume, request.segmentation
         scan = {}

@@ -25,7 +25,11 @@ class PreviewPanel(Panel):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self.parameters: Any = None
-        self.logic, self.views, self.recipes = PreviewLogic(module.client), PreviewViews(), PreviewRecipes(self)
+        self.logic, self.views, self.recipes = (
+            PreviewLogic(module.client),
+            PreviewViews(),
+            PreviewRecipes(self),
+        )
         self._request: PreviewRequest | None = None
         self._guiTag = self._observerTag = None
         self._settling = qt.QTimer()
@@ -110,7 +114,9 @@ class PreviewPanel(Panel):
     def _onChanged(self, caller: Any, event: Any) -> None:
         self._showSettings()
         # A selector moves on by itself when its node is removed, which is no reason to start.
-        if (last := self._request) and last != replace(requestOf(self.parameters), segmentation=last.segmentation):
+        if (last := self._request) and last != replace(
+            requestOf(self.parameters), segmentation=last.segmentation
+        ):
             self.refresh()
 
     def _showSettings(self) -> None:

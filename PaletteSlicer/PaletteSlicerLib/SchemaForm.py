@@ -58,7 +58,9 @@ def _number(schema: Schema, value: float, report: Report) -> qt.QWidget:
     box.setRange(low, high)
     box.value = value
     box.keyboardTracking = False
-    box.connect("valueChanged(int)" if whole else "valueChanged(double)", lambda new: report(round(new, DECIMALS)))
+    box.connect(
+        "valueChanged(int)" if whole else "valueChanged(double)", lambda new: report(round(new, DECIMALS))
+    )
     return box
 
 

@@ -36,8 +36,8 @@ def recipe(request: Message) -> Iterator[Message]:
 def preview(request: Message) -> Iterator[Message]:
     """Variants of a scan by `recipe` with its `edits`, and then by any `others`, saved in `folder`.
 
-    Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that last
-    came with this `key`; if that has gone, the answer is `cold`.
+    Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that
+    last came with this `key`; if that has gone, the answer is `cold`.
     """
     for path in request["verify"]:
         if path.lower().endswith(IMAGE_ENDINGS):
@@ -63,7 +63,13 @@ def preview(request: Message) -> Iterator[Message]:
             if sheet:
                 sheet.add(variant)
             measures = {"ngf": variant.ngf, "chance": source.texture.chance}
-            yield {"event": "variant", "recipe": pipeline.name, "seed": variant.seed, "files": files, **measures}
+            yield {
+                "event": "variant",
+                "recipe": pipeline.name,
+                "seed": variant.seed,
+                "files": files,
+                **measures,
+            }
     if sheet:
         Path(request["sheet"]).write_bytes(sheet.png())
     yield {
