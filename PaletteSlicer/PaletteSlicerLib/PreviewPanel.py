@@ -33,7 +33,8 @@ class PreviewPanel(Panel):
         self._request: PreviewRequest | None = None
         self._guiTag = self._observerTag = None
         self._settling = qt.QTimer()
-        self._settling.singleShot, self._settling.interval = True, SETTLE_MILLISECONDS
+        self._settling.setSingleShot(True)
+        self._settling.setInterval(SETTLE_MILLISECONDS)
         self._settling.connect("timeout()", self.preview)
         self.ui.previewButton.connect("clicked()", self.preview)
         self.ui.rerollButton.connect("clicked()", self.reroll)
