@@ -13,7 +13,7 @@ import palettelab
 import toy_work
 from palettelab.files.progress import silent
 from palettelab.runs.local import run_here
-from palettelab.runs.status import read_status
+from palettelab.files.status import read_status
 from palettelab.runs.tasks import failures
 from toy_work import break_down, chatter, die, note, notes, refuse, report, task, wait_until
 

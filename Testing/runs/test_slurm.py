@@ -11,7 +11,7 @@ from palettelab import UserError
 from palettelab.runs import slurm as executor
 from palettelab.runs.site import Site
 from palettelab.runs.slurm import require_idle, submit
-from palettelab.runs.status import read_status
+from palettelab.files.status import read_status
 from toy_work import break_down, die, linger, note, notes, report, task, wait_until
 
 

@@ -8,10 +8,10 @@ import time
 import pytest
 
 from palettelab import UserError
-from palettelab.runs import records
-from palettelab.runs.records import Heartbeat, Slot
+from palettelab.files import records
+from palettelab.files.records import Heartbeat, Slot
 from palettelab.runs.slurm import require_idle
-from palettelab.runs.status import read_status
+from palettelab.files.status import read_status
 from palettelab.runs.tasks import announce, failures
 from toy_work import note, task, wait_until
 
@@ -45,7 +45,7 @@ def test_the_command_imports_nothing_heavy(folder):
     command = [sys.executable, "-X", "importtime", "-m", "palettelab", "status", folder]
     lines = subprocess.run(command, check=True, capture_output=True, text=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "palettelab.runs.status" in imported and not imported & {"torch", "numpy", "submitit"}
+    assert "palettelab.files.status" in imported and not imported & {"torch", "numpy", "submitit"}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from palettelab.cli.console import print_json
 from palettelab.cli.options import Json, app
 
 if TYPE_CHECKING:
-    from palettelab.runs.status import TaskStatus
+    from palettelab.files.status import TaskStatus
 
 
 @app.command()
@@ -23,7 +23,7 @@ def status(
     """
     from dataclasses import asdict
 
-    from palettelab.runs.status import read_status
+    from palettelab.files.status import read_status
 
     found = read_status(folder)
     if json:

@@ -1,4 +1,4 @@
-"""Atomic writes, format versions, typed-in tables and the user-error type. Standard library only."""
+"""Atomic writes, format versions, typed-in tables, status files and user errors. Standard library only."""
 
 from palettelab.files.errors import UserError, require_file, suggest
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from html import unescape
 from pathlib import Path
 
 from palettelab.files.documents import file_name
@@ -51,6 +52,13 @@ def linked_files(page: Path) -> set[str]:
     """The files that were written with a page, which is their only list."""
     text = page.read_text("utf-8", errors="replace") if page.is_file() else ""
     return set(re.findall(r'<a href="((?:figures/|tables/)?[\w+.-]+\.(?:svg|csv|tex))">', text))
+
+
+def opening(page: Path) -> dict[str, list[str]]:
+    """The answers and cautions that a written page opens with."""
+    text = page.read_text("utf-8", errors="replace") if page.is_file() else ""
+    tags = {"answers": '(?:h1|p class="answer")', "cautions": 'p class="caution"'}
+    return {kind: list(map(unescape, re.findall(f"<{tag}>([^<]*)", text))) for kind, tag in tags.items()}
 
 
 def latex(table: Table) -> str:

@@ -15,6 +15,17 @@ def p_value(p: float) -> str:
     return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
 
 
+def effect_cells(row: Any, scale: float, digits: int) -> dict[str, str]:
+    """A comparison's difference, interval and corrected p, as cells of a table; empty without one."""
+    if row is None:
+        return dict.fromkeys(("delta", "interval", "p"), "")
+    return {
+        "delta": f"{scale * row.delta:+.{digits}f}",
+        "interval": interval(row, scale, digits).removeprefix("95% CI "),
+        "p": p_value(row.p_holm).removeprefix("p ").removeprefix("= "),
+    }
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 

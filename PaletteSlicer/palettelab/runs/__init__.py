@@ -1,4 +1,4 @@
-"""Run keys and locks. The modules run tasks here or on Slurm, and say where they stand."""
+"""Run keys and locks. The modules run tasks here or on Slurm."""
 
 import hashlib
 import json

@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from palettelab.files.progress import Progress
-from palettelab.runs.records import Heartbeat, Slot, new_batch
+from palettelab.files.records import Heartbeat, Slot, new_batch
 from palettelab.runs.tasks import Stages, Task, announce, attempt
 from palettelab.runs.workers import Event, Worker, thread_variables
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from palettelab.files import UserError
 from palettelab.files.progress import Progress, silent
-from palettelab.runs.records import Slot
+from palettelab.files.records import Slot
 from palettelab.runs.tasks import Work, attempt
 
 if TYPE_CHECKING:

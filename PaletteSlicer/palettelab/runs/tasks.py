@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from palettelab.files.errors import explain
 from palettelab.files.progress import Progress
-from palettelab.runs.records import Heartbeat, Slot, write_queue
-from palettelab.runs.status import read_status
+from palettelab.files.records import Heartbeat, Slot, write_queue
+from palettelab.files.status import read_status
 
 Work = Callable[[str, Progress], None]
 

@@ -15,14 +15,18 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from palettelab.runs.records import Slot
+import palettelab
+from palettelab.files.records import Slot
 from palettelab.runs.tasks import Packed, Work, attempt
 
 Event = tuple["Worker", str, Any]
 SECONDS_PER_REPORT = 0.2
-# Ctrl-C reaches the whole process group, and is the parent's to handle.
+# Ctrl-C reaches the whole process group, and is the parent's to handle. The package is the parent's own copy,
+# which in Slicer is not on the path.
 _START = (
-    "import sys; sys.path[:] = sys.argv[1:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "import sys; sys.path[:] = sys.argv[2:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "import importlib.util as util; spec = util.spec_from_file_location('palettelab', sys.argv[1]); "
+    "spec.loader.exec_module(sys.modules.setdefault('palettelab', util.module_from_spec(spec))); "
     "from palettelab.runs.workers import serve; serve()"
 )
 
@@ -38,7 +42,7 @@ class Worker:
 
     def __init__(self, threads: int, events: SimpleQueue[Event]) -> None:
         self._process: subprocess.Popen[bytes] = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            [sys.executable, "-c", _START, palettelab.__file__, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | thread_variables(threads),

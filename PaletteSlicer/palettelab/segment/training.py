@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import shutil
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +22,7 @@ from palettelab.data.check import Inspection
 from palettelab.files import UserError
 from palettelab.files.atomic import PARTIAL, is_vacant, staged_files
 from palettelab.files.progress import Progress
+from palettelab.files.records import SECONDS_PER_BEAT
 from palettelab.files.tables import spelling, write_table
 from palettelab.runs import run_key
 from palettelab.segment.cases import Cases
@@ -111,15 +114,24 @@ class Training:
         network = self._untrained(cases).to(device)
         torch.backends.cudnn.benchmark = True
         trainer = Trainer(network, Sampler(cases, plan, pipeline, (self.seed, self.fold), device), validation)
-        state = trainer.fit(self.minutes, saved, lambda done: progress("Training", done))
+        shown, due = 0, 0.0
 
+        def report(done: float) -> None:
+            nonlocal shown, due
+            if len(history := trainer.state.history) > shown and time.monotonic() > due:
+                shown, due = len(history), time.monotonic() + SECONDS_PER_BEAT
+                # For live curves. Windows refuses while someone reads the file.
+                with suppress(PermissionError), staged_files(saved.parent) as stage:
+                    _write_history(stage, history)
+            progress("Training", done)
+
+        state = trainer.fit(self.minutes, saved, report)
         card = self._card(state, cases, device)
-        columns = list(dict.fromkeys(name for record in state.history for name in record))
         with staged_files(folder) as stage:
             for name, weights in {"": snapshot(network), **state.best}.items():
                 chosen = card.model_copy(update={"steps_done": state.best_steps.get(name, state.step)})
                 save_model(stage / name, chosen, weights)
-                write_table(stage / name / HISTORY, columns, state.history)
+                _write_history(stage / name, state.history)
 
     def _untrained(self, cases: Cases) -> Segmenter:
         network = make_network(self.plan, self.seed * 1000 + self.fold)
@@ -165,3 +177,7 @@ class Training:
             histogram=tuple(histogram),
             fine_tuned_from=initial.key if initial else None,
         )
+
+
+def _write_history(folder: Path, history: Sequence[Mapping[str, float]]) -> None:
+    write_table(folder / HISTORY, list(dict.fromkeys(name for record in history for name in record)), history)

@@ -12,6 +12,7 @@ from palettelab.data.config import read_config
 from palettelab.files import UserError
 from palettelab.files.atomic import PARTIAL, staged_files
 from palettelab.files.progress import Progress, silent
+from palettelab.files.records import QUEUE
 from palettelab.report.page import Page
 from palettelab.runs import exclusive, run_key
 from palettelab.runs.local import run_here
@@ -143,7 +144,9 @@ def _claimed(experiment: Experiment) -> Iterator[None]:
         require_idle(results)
         for leftover in list(results.rglob(f"{PARTIAL}{'[0-9a-f]' * 8}")):
             shutil.rmtree(leftover, ignore_errors=True)
-        if not (results / SCORES).exists():
-            with staged_files(results) as stage:
-                describe(experiment).write(stage)
+        # The copy under `status` names the runs under way, while the other may describe earlier scores.
+        manifest = describe(experiment)
+        for folder in [results / QUEUE.parent, *[results] * (not (results / SCORES).exists())]:
+            with staged_files(folder) as stage:
+                manifest.write(stage)
         yield

@@ -29,9 +29,23 @@ def write_preset(
     regions: Regions | None = None,
     by: str | None = None,
 ) -> None:
-    if (name := preset.strip().lower().replace("_", "-")) not in PRESETS:
-        raise UserError(f"There is no preset '{preset}'. {suggest(preset, PRESETS)}")
-    checked = check_cohort(cohort).require_sound()
+    _named(preset)  # before the cohort is read, which takes long
+    checked, place = check_cohort(cohort).require_sound(), relative_to(output.parent, cohort)
+    write_new(output, render_preset(preset, checked, place, contrasts, budget, steps, regions, by))
+
+
+def render_preset(
+    preset: str,
+    checked: CheckedCohort,
+    place: str,
+    contrasts: Sequence[str] = (),
+    budget: str | None = None,
+    steps: int | None = None,
+    regions: Regions | None = None,
+    by: str | None = None,
+) -> str:
+    """`place` is the cohort's path, as the file is to give it."""
+    name, cohort = _named(preset), checked.cohort.path
     trained = [checked.cases(one)[0].scan.contrast for one in contrasts or _usual_contrasts(name, checked)]
     targets = checked.cohort.targets(regions or (_nested(checked) if name == "three-views" else None))
     targets.require_in(checked.labels, cohort)
@@ -45,8 +59,8 @@ def write_preset(
     )
     # JSON is YAML, and quotes whatever a name may hold.
     templates.filters["quoted"] = lambda value: json.dumps(value, ensure_ascii=False)
-    text = templates.get_template(f"{name}.yaml").render(
-        cohort=relative_to(output.parent, cohort),
+    return templates.get_template(f"{name}.yaml").render(
+        cohort=place,
         contrasts=trained,
         is_ct=all(map(_is_ct, trained)),
         budget=budget and budget_name(budget, on_gpu=False),
@@ -55,7 +69,12 @@ def write_preset(
         by=by,
         groups=groups if 1 < len(groups) <= MOST_GROUPS else [],
     )
-    write_new(output, text)
+
+
+def _named(preset: str) -> str:
+    if (name := preset.strip().lower().replace("_", "-")) not in PRESETS:
+        raise UserError(f"There is no preset '{preset}'. {suggest(preset, PRESETS)}")
+    return name
 
 
 def _is_ct(contrast: str) -> bool:

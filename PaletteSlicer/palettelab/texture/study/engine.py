@@ -42,9 +42,7 @@ def run_texture_study(
     progress: Progress = silent,
 ) -> tuple[Page, dict[str, Any]]:
     """The report, and its figures as plain data. The first recipe is the reference of the tests."""
-    chosen = _find_recipes(recipes or DEFAULT_RECIPES)
-    checked = _check(cohort, contrasts)
-    folder.require_replaceable(output, checked, chosen)
+    chosen, checked = open_texture_study(cohort, output, recipes, contrasts)
     with staged_files(output, inputs=[cohort]) as stage:
         protocol = Protocol(chosen, variants, seed, choose_device(device))
         checked.log_warnings()
@@ -64,6 +62,15 @@ def run_texture_study(
         # Another process may have written here in the meantime.
         folder.require_replaceable(output, checked, chosen)
     return page, {"report": str(output / folder.REPORT), **findings.summary()}
+
+
+def open_texture_study(
+    cohort: Path, output: Path, recipes: Sequence[str], contrasts: Sequence[str]
+) -> tuple[list[Recipe], CheckedCohort]:
+    """Checks the study, and that `output` may take it. Writes nothing."""
+    chosen, checked = _find_recipes(recipes or DEFAULT_RECIPES), _check(cohort, contrasts)
+    folder.require_replaceable(output, checked, chosen)
+    return chosen, checked
 
 
 def _find_recipes(names: Sequence[str]) -> list[Recipe]:

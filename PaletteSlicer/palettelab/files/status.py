@@ -12,9 +12,10 @@ from typing import Any
 
 from palettelab.files import UserError
 from palettelab.files.documents import read_document, read_json
-from palettelab.runs.records import QUEUE, SLURM_FILES, Slot, read_queue
+from palettelab.files.records import QUEUE, SLURM_FILES, Slot, read_queue
 
 STATES = ("done", "running", "waiting", "failed", "interrupted")
+ANY_BATCH = ""
 STALE_SECONDS = 180
 """Far above the heartbeat's period, since a network folder may show a file a minute late."""
 _AGAIN = "run the same `palettelab study` command again"
@@ -52,8 +53,8 @@ def read_status(folder: Path) -> Status:
 
 def _current(folder: Path, queue: dict[str, Any]) -> Status:
     batch, on_slurm, entries = queue["batch"], queue["slurm"], queue["tasks"]
-    clock = _folder_clock(folder / QUEUE.parent)
-    records = [_read_record(Slot(folder, batch, entry["name"]), clock, on_slurm) for entry in entries]
+    clock = folder_time(folder / QUEUE.parent)
+    records = [read_record(Slot(folder, batch, entry["name"]), clock, on_slurm) for entry in entries]
     begun = max((entry["stage"] for entry, record in zip(entries, records, strict=True) if record), default=0)
     tasks = [_task(folder, entry, record, begun) for entry, record in zip(entries, records, strict=True)]
     states = {task.state for task in tasks}
@@ -63,7 +64,7 @@ def _current(folder: Path, queue: dict[str, Any]) -> Status:
     )
     if states <= {"done"}:
         return _status("done", _finished(folder), tasks)
-    if "running" in states or _read_record(Slot(folder, batch), clock, False).get("state") == "running":
+    if "running" in states or read_record(Slot(folder, batch), clock, False).get("state") == "running":
         stop = f" To stop it: scancel --name {batch}" * on_slurm
         return _status("running", f"Nothing to do but wait.{stop}", tasks)
     if not is_open:
@@ -91,13 +92,13 @@ def _task(folder: Path, entry: dict[str, Any], record: dict[str, Any], begun: in
     )
 
 
-def _read_record(slot: Slot, folder_clock: float, on_slurm: bool) -> dict[str, Any]:
+def read_record(slot: Slot, folder_clock: float, on_slurm: bool) -> dict[str, Any]:
     """Empty unless it is of this batch. One that says `running` while its writer is gone is corrected."""
     try:
         record, modified = read_document(slot.file(), "status"), slot.file().stat().st_mtime
     except (UserError, OSError):  # not there yet, or left empty by a power cut
         return {}
-    if record["batch"] != slot.batch:
+    if slot.batch not in (record["batch"], ANY_BATCH):
         return {}
     if record["state"] == "running":
         # The writer's clock may differ from ours, so the file server's has a say as well.
@@ -107,7 +108,7 @@ def _read_record(slot: Slot, folder_clock: float, on_slurm: bool) -> dict[str, A
     return record
 
 
-def _folder_clock(folder: Path) -> float:
+def folder_time(folder: Path) -> float:
     """The time by the clock that stamps this folder's files, or ours if it is read-only."""
     if os.name == "posix":
         with suppress(OSError), tempfile.TemporaryFile(dir=folder) as probe:
