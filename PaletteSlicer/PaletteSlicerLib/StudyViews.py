@@ -1,0 +1,128 @@
+"""A study's results and curves as table and plot nodes. The folder is their source, so no scene saves them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from PaletteSlicerLib.BackendClient import Message
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Further arms repeat them, dashed.
+COLOURS = ("0072b2", "e69f00", "009e73", "d55e00", "cc79a7", "56b4e9", "999999", "f0e442")
+PLOT_LAYOUT = slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpPlotView
+Columns = Mapping[str, Sequence[Any]]
+
+
+def resultColumns(results: Message) -> dict[str, list[Any]]:
+    titles = {
+        "arm": _("Arm"),
+        "contrast": _("Contrast"),
+        "mean": results["metrics"][results["metric"]],
+        "delta": _("Difference"),
+        "interval": _("95% CI"),
+        "p": "p",
+        "n": "n",
+        "setting": _("Setting"),
+    }
+    columns = {title: [row[key] for row in results["rows"]] for key, title in titles.items()}
+    return {title: values for title, values in columns.items() if any(value != "" for value in values)}
+
+
+class StudyViews:
+    def __init__(self) -> None:
+        self._nodes: dict[tuple[str, str], Any] = {}
+        self._earlierLayout: int | None = None
+
+    def table(self, results: Message) -> Any:
+        return self._table(_("Study results"), resultColumns(results))
+
+    def plotResults(self, results: Message) -> Any:
+        rows = results["rows"]
+        means = {(row["arm"], row["setting"], row["contrast"]): row["mean"] for row in rows}
+        groups = list(dict.fromkeys((row["setting"], row["contrast"]) for row in rows))
+        labels = [f"{contrast}\n{setting}".strip() for setting, contrast in groups]
+        bars = {
+            arm: {"x": labels, "y": [means.get((arm, *group), 0.0) for group in groups]}
+            for arm in dict.fromkeys(row["arm"] for row in rows)
+        }
+        return self._plot(bars, _("Contrast"), results["title"], asBars=True)
+
+    def plotCurves(self, curves: Mapping[str, tuple[Any, Any]], title: str, scale: float = 1) -> Any:
+        lines = {name: {"x": x.tolist(), "y": (scale * y).tolist()} for name, (x, y) in curves.items()}
+        return self._plot(lines, _("Step"), title, asBars=False)
+
+    def show(self, chart: Any) -> None:
+        if layouts := slicer.app.layoutManager():
+            if layouts.layout != PLOT_LAYOUT:
+                self._earlierLayout = layouts.layout
+                layouts.setLayout(PLOT_LAYOUT)
+            slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+    def leave(self) -> None:
+        """Give the views back as they were, unless the user has chosen others since."""
+        earlier, self._earlierLayout = self._earlierLayout, None
+        if earlier is not None and slicer.app.layoutManager().layout == PLOT_LAYOUT:
+            slicer.app.layoutManager().setLayout(earlier)
+
+    def clear(self) -> None:
+        self.leave()
+        self._remove(list(self._nodes))
+
+    def _plot(self, series: Mapping[str, Columns], xTitle: str, yTitle: str, asBars: bool) -> Any:
+        chart = self._node("vtkMRMLPlotChartNode", _("Study plot"))
+        kind, wanted = _("scores") if asBars else _("curve"), []
+        for index, (name, columns) in enumerate(series.items()):
+            table = self._table(f"{name}: {kind}", columns, role="series")
+            node = self._node("vtkMRMLPlotSeriesNode", name, role="series")
+            with slicer.util.NodeModify(node):
+                node.SetAndObserveTableNodeID(table.GetID())
+                node.SetPlotType(node.PlotTypeBar if asBars else node.PlotTypeScatter)
+                node.SetXColumnName("" if asBars else "x")
+                node.SetLabelColumnName("x" if asBars else "")
+                node.SetYColumnName("y")
+                node.SetColor(*(level / 255 for level in bytes.fromhex(COLOURS[index % len(COLOURS)])))
+                node.SetLineStyle(node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash)
+                node.SetMarkerStyle(node.MarkerStyleCircle if len(columns["y"]) < 20 else node.MarkerStyleNone)
+            wanted += [table, node]
+        with slicer.util.NodeModify(chart):
+            shown = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
+            if shown != wanted[1::2]:
+                chart.RemoveAllPlotSeriesNodeIDs()
+                for node in wanted[1::2]:
+                    chart.AddAndObservePlotSeriesNodeID(node.GetID())
+            chart.SetXAxisTitle(xTitle)
+            chart.SetYAxisTitle(yTitle)
+            chart.SetTitleVisibility(False)
+            chart.SetEnablePointMoveAlongX(False)
+            chart.SetEnablePointMoveAlongY(False)
+        self._remove([key for key, node in self._nodes.items() if "series" in key[0] and node not in wanted])
+        return chart
+
+    def _table(self, name: str, columns: Columns, role: str = "") -> Any:
+        table = vtk.vtkTable()
+        for title, values in columns.items():
+            array = vtk.vtkStringArray() if isinstance(values[0], str) else vtk.vtkDoubleArray()
+            array.SetName(title)
+            for value in values:
+                array.InsertNextValue(value)
+            table.AddColumn(array)
+        node = self._node("vtkMRMLTableNode", name, role)
+        with slicer.util.NodeModify(node):
+            node.SetAndObserveTable(table)
+            node.SetUseColumnTitleAsColumnHeader(True)
+            node.SetLocked(True)
+        return node
+
+    def _node(self, nodeClass: str, name: str, role: str = "") -> Any:
+        key = (nodeClass + role, name)
+        if key not in self._nodes or not slicer.mrmlScene.IsNodePresent(self._nodes[key]):
+            self._nodes[key] = slicer.mrmlScene.AddNewNodeByClass(nodeClass, name)
+            self._nodes[key].SaveWithSceneOff()
+        return self._nodes[key]
+
+    def _remove(self, keys: list[tuple[str, str]]) -> None:
+        for node in map(self._nodes.pop, keys):
+            if slicer.mrmlScene.IsNodePresent(node):
+                slicer.mrmlScene.RemoveNode(node)
