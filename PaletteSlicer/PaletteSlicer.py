@@ -15,6 +15,7 @@ from PaletteSlicerLib.PreviewGrid import registerLayouts
 # In the order shown. The tab "X" is the class XPanel in PaletteSlicerLib/XPanel.py, imported on first use.
 TABS = {
     "Preview": translate("PaletteSlicer", "Preview"),
+    "Study": translate("PaletteSlicer", "Study"),
 }
 
 

@@ -12,8 +12,11 @@ from PaletteSlicerLib.StudyCurves import StudyCurves, modified
 from PaletteSlicerLib.StudyLogic import StudyLogic
 from PaletteSlicerLib.StudyViews import StudyViews
 
-SCORES = "scores"
 MOST_CAUTIONS = 2
+
+
+def _plotTitle(row: Message) -> str:
+    return _("Scores: {}").format(", ".join(filter(None, [row["contrast"], row["setting"]])))
 
 
 class StudyResults:
@@ -22,6 +25,7 @@ class StudyResults:
         self.views = StudyViews()
         self.folder: Path | None = None
         self.results: Message | None = None
+        self._scores: dict[str, list[Message]] = {}  # the rows of each plot of scores
         self._curves: StudyCurves | None = None
         self._loaded, self._isShown, self._isDrawn = 0, False, False
         self._plots = {
@@ -66,7 +70,7 @@ class StudyResults:
 
     def _forgetResults(self) -> None:
         self.logic.forget("results")
-        self.results, self._loaded = None, 0
+        self.results, self._scores, self._loaded = None, {}, 0
         self.ui.resultsTable.setMRMLTableNode(None)
         self.ui.resultsSection.visible = False
 
@@ -82,11 +86,13 @@ class StudyResults:
         self.ui.resultsBox.visible = self.results is not None
 
     def _onResults(self, reply: Message) -> None:
-        ui, self._isDrawn = self.ui, False
+        ui, isNew = self.ui, self.results is None
+        self.results, self._scores, self._isDrawn = None, {}, False
         if reply["event"] == "error":
-            self.results = None
             return self._say(reply["message"])
         self.results = reply
+        for row in reply["rows"]:
+            self._scores.setdefault(_plotTitle(row), []).append(row)
         cautions = [_("Caution: {}").format(caution) for caution in reply["cautions"][:MOST_CAUTIONS]]
         if more := len(reply["cautions"][MOST_CAUTIONS:]):
             cautions.append(_("Further cautions in the report: {}.").format(more))
@@ -106,11 +112,15 @@ class StudyResults:
             menu.addAction(title.replace("&", "&&")).connect("triggered()", partial(self._segment, model))
         ui.segmentButton.visible = bool(reply["models"])
         self._offerPlots()
-        ui.plotComboBox.currentIndex = 0
+        if isNew and (rows := reply["rows"]):  # the first setting's last contrast is the report's headline
+            headline = [row for row in rows if row["setting"] == rows[0]["setting"]][-1]
+            ui.plotComboBox.currentIndex = ui.plotComboBox.findData(_plotTitle(headline))
+        if self._isShown:
+            self._draw()
 
     def _offerPlots(self) -> None:
         box = self.ui.plotComboBox
-        offered = {SCORES: _("Scores")} if self.results else {}
+        offered = {title: title for title in self._scores}
         offered |= {name: title for name, title in self._plots.items() if self._has(name)}
         if list(offered) != [box.itemData(index) for index in range(box.count)]:
             chosen = box.currentData
@@ -126,13 +136,15 @@ class StudyResults:
     def _draw(self, clicked: int | None = None) -> None:
         """The plot takes over the views once, and again when it is chosen."""
         self._isDrawn, chosen = True, self.ui.plotComboBox.currentData
-        if chosen == SCORES and self.results:
-            chart = self.views.plotResults(self.results)
+        if chosen in self._scores and self.results:
+            lines = {row["arm"]: (range(1, row["n"] + 1), row["values"]) for row in self._scores[chosen]}
+            chart = self.views.plot(lines, _("Subjects, in order of each arm's scores"), self.results["title"])
         elif chosen in self._plots and self._curves:
-            scale = 1 if chosen == "loss" else 100
-            chart = self.views.plotCurves(self._curves.curves(chosen), self._plots[chosen], scale)
+            curves, scale = self._curves.curves(chosen), 1 if chosen == "loss" else 100
+            lines = {name: (x.tolist(), (scale * y).tolist()) for name, (x, y) in curves.items()}
+            chart = self.views.plot(lines, _("Step"), self._plots[chosen])
         else:
-            return
+            return self.views.clear()
         if clicked is not None or not self._isShown:
             self._isShown = True
             self.views.show(chart)

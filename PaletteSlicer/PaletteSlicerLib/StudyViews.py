@@ -38,21 +38,6 @@ class StudyViews:
     def table(self, results: Message) -> Any:
         return self._table(_("Study results"), resultColumns(results))
 
-    def plotResults(self, results: Message) -> Any:
-        rows = results["rows"]
-        means = {(row["arm"], row["setting"], row["contrast"]): row["mean"] for row in rows}
-        groups = list(dict.fromkeys((row["setting"], row["contrast"]) for row in rows))
-        labels = [f"{contrast}\n{setting}".strip() for setting, contrast in groups]
-        bars = {
-            arm: {"x": labels, "y": [means.get((arm, *group), 0.0) for group in groups]}
-            for arm in dict.fromkeys(row["arm"] for row in rows)
-        }
-        return self._plot(bars, _("Contrast"), results["title"], asBars=True)
-
-    def plotCurves(self, curves: Mapping[str, tuple[Any, Any]], title: str, scale: float = 1) -> Any:
-        lines = {name: {"x": x.tolist(), "y": (scale * y).tolist()} for name, (x, y) in curves.items()}
-        return self._plot(lines, _("Step"), title, asBars=False)
-
     def show(self, chart: Any) -> None:
         if layouts := slicer.app.layoutManager():
             if layouts.layout != PLOT_LAYOUT:
@@ -70,21 +55,20 @@ class StudyViews:
         self.leave()
         self._remove(list(self._nodes))
 
-    def _plot(self, series: Mapping[str, Columns], xTitle: str, yTitle: str, asBars: bool) -> Any:
+    def plot(self, lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], xTitle: str, yTitle: str) -> Any:
         chart = self._node("vtkMRMLPlotChartNode", _("Study plot"))
-        kind, wanted = _("scores") if asBars else _("curve"), []
-        for index, (name, columns) in enumerate(series.items()):
-            table = self._table(f"{name}: {kind}", columns, role="series")
+        wanted = []
+        for index, (name, (x, y)) in enumerate(lines.items()):
+            table = self._table(_("{} (plotted)").format(name), {"x": x, "y": y}, role="series")
             node = self._node("vtkMRMLPlotSeriesNode", name, role="series")
             with slicer.util.NodeModify(node):
                 node.SetAndObserveTableNodeID(table.GetID())
-                node.SetPlotType(node.PlotTypeBar if asBars else node.PlotTypeScatter)
-                node.SetXColumnName("" if asBars else "x")
-                node.SetLabelColumnName("x" if asBars else "")
+                node.SetPlotType(node.PlotTypeScatter)
+                node.SetXColumnName("x")
                 node.SetYColumnName("y")
                 node.SetColor(*(level / 255 for level in bytes.fromhex(COLOURS[index % len(COLOURS)])))
                 node.SetLineStyle(node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash)
-                node.SetMarkerStyle(node.MarkerStyleCircle if len(columns["y"]) < 20 else node.MarkerStyleNone)
+                node.SetMarkerStyle(node.MarkerStyleCircle if len(y) < 60 else node.MarkerStyleNone)
             wanted += [table, node]
         with slicer.util.NodeModify(chart):
             shown = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]

@@ -14,7 +14,7 @@ from threading import Thread
 from typing import Any, TextIO
 
 from palettelab.files.errors import explain
-from palettelab.worker import preview
+from palettelab.worker import preview, study
 
 Message = dict[str, Any]
 
@@ -29,6 +29,7 @@ COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {
     "preview": preview.preview,
     "recipe": preview.recipe,
     "recipes": preview.recipes,
+    **study.COMMANDS,
 }
 
 

@@ -97,3 +97,6 @@ def results(request: Message) -> Iterator[Message]:
     folder = Path(request["folder"])
     summarise = texture.summarise if (folder / "texture.json").is_file() else summary.summarise
     yield {"event": "done", **summarise(folder, request["metric"]), **opening(folder / "report.html")}
+
+
+COMMANDS = {f"study_{command.__name__}": command for command in (check, estimate, prepare, export, results)}

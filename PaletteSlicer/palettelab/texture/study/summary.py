@@ -27,6 +27,7 @@ def summarise(folder: Path, metric: str = "sharp") -> dict[str, Any]:
     tests = {(row.recipe, row.contrast): row for row in compare_recipes(tables, against).itertuples()}
     rows = [
         {"arm": recipe, "contrast": contrast, "setting": "", "n": int(values.count())}
+        | {"values": sorted(values.dropna())}
         | {"mean": round(float(values.mean()), 3), **effect_cells(tests.get((recipe, contrast)), 1, 3)}
         for (_, contrast), table in tables.items()
         for recipe, values in table.items()
