@@ -27,7 +27,10 @@ CHOICES = ("preset", "contrast", "arms", "budget", "steps", "folds", "seeds", "v
 def parseArguments() -> argparse.Namespace:
     parser = Batch.newParser(__doc__)
     parser.add_argument(
-        "source", type=Path, nargs="?", help="a study file, or the cohort of a new study; by default DIR's study"
+        "source",
+        type=Path,
+        nargs="?",
+        help="a study file, or the cohort of a new study; by default DIR's study",
     )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--device", default="auto")

@@ -103,7 +103,10 @@ class StudyPanel(Panel):
         """Set up a new study of this recipe against the baseline. The tab must be shown."""
         if self._isSet or self.standing.is_active:
             self.ui.folderEdit.currentPath = ""
-        self.parameters.preset, self.parameters.arms = "recipes", list(dict.fromkeys(["baseline", str(recipe)]))
+        self.parameters.preset, self.parameters.arms = (
+            "recipes",
+            list(dict.fromkeys(["baseline", str(recipe)])),
+        )
         self.setup.fill()
         self._typing.stop()
         self.refresh()
@@ -124,8 +127,8 @@ class StudyPanel(Panel):
         if isSet != self._isSet:
             self._isSet = self.ui.setupSection.collapsed = isSet
         self._isStopping &= self.standing.stoppable
-        if not self._hasBackend:
-            self._hasBackend = bool(self.module.client.interpreter.path)
+        if not self._hasBackend and (typed or self.parameters.cohort):  # it may have been set up since
+            self._hasBackend = self.module.backendPanel.refresh()
         if self._hasBackend and not isSet:
             self.setup.followCohort()
         self.results.follow(self.standing.is_active, self._hasBackend)

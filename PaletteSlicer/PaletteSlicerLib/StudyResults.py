@@ -138,7 +138,9 @@ class StudyResults:
         self._isDrawn, chosen = True, self.ui.plotComboBox.currentData
         if chosen in self._scores and self.results:
             lines = {row["arm"]: (range(1, row["n"] + 1), row["values"]) for row in self._scores[chosen]}
-            chart = self.views.plot(lines, _("Subjects, in order of each arm's scores"), self.results["title"])
+            chart = self.views.plot(
+                lines, _("Subjects, in order of each arm's scores"), self.results["title"]
+            )
         elif chosen in self._plots and self._curves:
             curves, scale = self._curves.curves(chosen), 1 if chosen == "loss" else 100
             lines = {name: (x.tolist(), (scale * y).tolist()) for name, (x, y) in curves.items()}

@@ -59,14 +59,18 @@ class StudySetup:
         budget = "" if given.budget == "auto" else given.budget
         lengths = given.steps, given.folds, given.seeds, given.variants
         contrast = "" if given.contrast == _("all") else given.contrast
-        return StudyChoices(pathIn(self.ui.cohortEdit), given.preset, contrast, self._ticked(), budget, *lengths)
+        return StudyChoices(
+            pathIn(self.ui.cohortEdit), given.preset, contrast, self._ticked(), budget, *lengths
+        )
 
     def fill(self) -> None:
         """Show the parameters. Lists that depend on the cohort are completed once it has been checked."""
         given, ui = self._parameters(), self.ui
         offer = (self.findings or {}).get("presets", {}).get(given.preset, {"arms": [], "ticked": 0})
         ticked = list(given.arms) or offer["arms"][: offer["ticked"]]
-        contrasts = list((self.findings or {}).get("contrasts" if given.preset == TEXTURE else "labelled", []))
+        contrasts = list(
+            (self.findings or {}).get("contrasts" if given.preset == TEXTURE else "labelled", [])
+        )
         if given.preset in (TEXTURE, "fill-swap", "three-views"):
             contrasts.insert(0, _("all"))
         self._filling = True

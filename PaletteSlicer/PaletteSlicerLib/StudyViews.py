@@ -1,4 +1,4 @@
-"""A study's results and curves as table and plot nodes. The folder is their source, so no scene saves them."""
+"""A study's results and curves as table and plot nodes. They come from its folder: no scene saves them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,7 +55,9 @@ class StudyViews:
         self.leave()
         self._remove(list(self._nodes))
 
-    def plot(self, lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], xTitle: str, yTitle: str) -> Any:
+    def plot(
+        self, lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], xTitle: str, yTitle: str
+    ) -> Any:
         chart = self._node("vtkMRMLPlotChartNode", _("Study plot"))
         wanted = []
         for index, (name, (x, y)) in enumerate(lines.items()):

@@ -38,7 +38,9 @@ def describeStanding(standing: Standing) -> str:
         "done": _("Finished."),
     }[standing.state]
     failure = next((describeTask(task) for task in standing.tasks if task.state == "failed"), "")
-    headline = f"{standing.summary} {state}".strip() if standing.tasks else f"{state} {standing.summary}".strip()
+    headline = (
+        f"{standing.summary} {state}".strip() if standing.tasks else f"{state} {standing.summary}".strip()
+    )
     return "\n".join(filter(None, [headline, standing.message, failure]))
 
 

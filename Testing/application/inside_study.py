@@ -8,8 +8,8 @@ import signal
 import numpy as np
 import qt
 import slicer
-
 from driving import FOLDER, PYTHON, open_tab, run_checks, wait_until
+
 from palettelab.files.job import read_job
 
 STUDY = FOLDER / "my study"
@@ -103,7 +103,13 @@ def check_a_mistake_gives_one_message_and_writes_nothing():
 
 def check_a_preset_brings_its_arms_and_the_choices_are_saved_with_the_scene():
     panel, ui = new_study(FOLDER / "never", ("baseline", "noise-fill", "palette"), steps=9, preset="ladder")
-    assert {item.text() for item in arms(panel)} == {"baseline", "kmeans", "kmeans-labels", "noise-fill", "palette"}
+    assert {item.text() for item in arms(panel)} == {
+        "baseline",
+        "kmeans",
+        "kmeans-labels",
+        "noise-fill",
+        "palette",
+    }
     ui.contrastComboBox.currentIndex = 1
     chosen = panel.setup.choices()
     assert (chosen.contrast, chosen.arms) == ("T2w", ["baseline", "noise-fill", "palette"])

@@ -12,8 +12,8 @@ from filelock import FileLock
 import palettelab
 import toy_work
 from palettelab.files.progress import silent
-from palettelab.runs.local import run_here
 from palettelab.files.status import read_status
+from palettelab.runs.local import run_here
 from palettelab.runs.tasks import failures
 from toy_work import break_down, chatter, die, note, notes, refuse, report, task, wait_until
 

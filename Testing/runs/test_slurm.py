@@ -8,10 +8,10 @@ import pytest
 import toy_work
 from one_node_slurm import CPUS, LONGEST_ARRAY
 from palettelab import UserError
+from palettelab.files.status import read_status
 from palettelab.runs import slurm as executor
 from palettelab.runs.site import Site
 from palettelab.runs.slurm import require_idle, submit
-from palettelab.files.status import read_status
 from toy_work import break_down, die, linger, note, notes, report, task, wait_until
 
 

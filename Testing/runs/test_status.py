@@ -10,8 +10,8 @@ import pytest
 from palettelab import UserError
 from palettelab.files import records
 from palettelab.files.records import Heartbeat, Slot
-from palettelab.runs.slurm import require_idle
 from palettelab.files.status import read_status
+from palettelab.runs.slurm import require_idle
 from palettelab.runs.tasks import announce, failures
 from toy_work import note, task, wait_until
 

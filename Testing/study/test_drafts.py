@@ -16,12 +16,19 @@ from palettelab.files.job import job_slot, read_standing, stop_file, stop_job
 from palettelab.study.draft import draft, export
 from palettelab.study.experiment import Experiment
 from palettelab.study.presets import PRESETS, write_preset
-from phantoms import bids_cohort
+from phantoms import phantom, save
 
 
 @pytest.fixture(scope="module")
 def checked(tmp_path_factory):
-    return check_cohort(bids_cohort(tmp_path_factory.mktemp("drafts") / "cohort", subjects=8))
+    """In-plane, these are just large enough for ENet."""
+    root, lines = tmp_path_factory.mktemp("drafts"), ["subject,contrast,image,labels"]
+    for subject in range(8):
+        for kind, array in zip(("image", "labels"), phantom(subject, (48, 48, 24)), strict=True):
+            save(root / f"{subject}-{kind}.nii", array)
+        lines.append(f"{subject},T1w,{subject}-image.nii,{subject}-labels.nii")
+    (root / "cohort.csv").write_text("\n".join(lines))
+    return check_cohort(root / "cohort.csv")
 
 
 def runs(path):
@@ -38,7 +45,9 @@ def test_a_presets_draft_and_its_export_are_the_study_that_init_writes(checked, 
     write_preset(preset, checked.cohort.path, tmp_path / "init.yaml", contrasts=["T1w"], steps=7)
     (tmp_path / "draft.yaml").write_text(draft(checked, preset, "T1w", steps=7))
     export(tmp_path / "init.yaml", tmp_path / "cluster", str(checked.cohort.path))
-    assert runs(tmp_path / "draft.yaml") == runs(tmp_path / "init.yaml") == runs(tmp_path / "cluster/study.yaml")
+    assert (
+        runs(tmp_path / "draft.yaml") == runs(tmp_path / "init.yaml") == runs(tmp_path / "cluster/study.yaml")
+    )
 
 
 def test_unticked_arms_leave_the_ladder_and_a_needed_one_is_named(checked):

@@ -1,7 +1,6 @@
 """The longest freeze of the window while the Study tab checks, estimates, runs and shows a study.
 
-Slicer --no-splash --additional-module-paths PaletteSlicer --python-script scripts/benchmarks/slicer_study.py \
-    -- COHORT --steps 100
+Slicer --additional-module-paths PaletteSlicer --python-script scripts/benchmarks/slicer_study.py -- COHORT
 """
 
 import sys

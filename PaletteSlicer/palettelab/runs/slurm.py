@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from palettelab.files import UserError
-from palettelab.runs import run_key
 from palettelab.files.records import SLURM_FILES, Slot, new_batch, read_queue
+from palettelab.files.status import read_status
+from palettelab.runs import run_key
 from palettelab.runs.site import Site
 from palettelab.runs.slurm_job import Job
-from palettelab.files.status import read_status
 from palettelab.runs.tasks import Packed, Stages, Task, announce
 from palettelab.runs.workers import thread_variables
 

@@ -10,8 +10,8 @@ from palettelab.data.config import Settings, validate
 from palettelab.data.targets import Regions
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_document, write_document
-from palettelab.files.tables import spelling
 from palettelab.files.status import read_status
+from palettelab.files.tables import spelling
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.plan import Plan
 

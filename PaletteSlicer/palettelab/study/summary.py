@@ -35,7 +35,9 @@ def summarise(folder: Path, metric: str = "dice") -> dict[str, Any]:
                             "n": len(values),
                             "values": sorted((measure.scale * values).tolist()),
                             "mean": round(measure.scale * float(values.mean()), measure.digits),
-                            **effect_cells(found.effect(arm, contrast, metric), measure.scale, measure.digits),
+                            **effect_cells(
+                                found.effect(arm, contrast, metric), measure.scale, measure.digits
+                            ),
                             "cases": cases | {"contrast": None if contrast == POOLED else contrast},
                         }
                     )

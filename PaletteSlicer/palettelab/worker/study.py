@@ -1,7 +1,7 @@
 """The Study tab's questions. A study itself runs in a process of its own, `palettelab.cli.detached`.
 
 A request names a study by its `file`, or else by the form's `choices`, which are `cohort` and the arguments
-of `draft`. The studies' libraries are imported here when first needed, so that a preview never waits for them.
+of `draft`. The studies' libraries are imported when first needed, so that a preview never waits for them.
 """
 
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ def estimate(request: Message) -> Iterator[Message]:
 
 
 def prepare(request: Message) -> Iterator[Message]:
-    """Refuses what the job would refuse, before anything is written. Then choices become the folder's file."""
+    """Refuses what the job would refuse, before anything is written. Choices then become a study file."""
     from palettelab.study.engine import open_study
     from palettelab.tensors.device import share_out
     from palettelab.texture.study.engine import open_texture_study

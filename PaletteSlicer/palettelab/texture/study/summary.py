@@ -19,7 +19,8 @@ def summarise(folder: Path, metric: str = "sharp") -> dict[str, Any]:
     """As a segmentation study's, with the two forms in place of its metrics."""
     metric = metric if metric in FORMS else "sharp"
     variants = pd.DataFrame(
-        {name: row[name] for name in _NAMES} | {"blur": row["blur"].lower() == "true", "ngf": row.number("ngf")}
+        {name: row[name] for name in _NAMES}
+        | {"blur": row["blur"].lower() == "true", "ngf": row.number("ngf")}
         for row in read_table(folder / VARIANTS, (*_NAMES, "blur", "ngf"))
     )
     against = variants["recipe"].iloc[0]
