@@ -115,7 +115,7 @@ class StudyResults:
         if isNew and (rows := reply["rows"]):  # the first setting's last contrast is the report's headline
             headline = [row for row in rows if row["setting"] == rows[0]["setting"]][-1]
             ui.plotComboBox.currentIndex = ui.plotComboBox.findData(_plotTitle(headline))
-        if self._isShown:
+        if ui.resultsSection.visible:  # or else the user has gone to another tab
             self._draw()
 
     def _offerPlots(self) -> None:

@@ -69,7 +69,8 @@ class StudyViews:
                 node.SetXColumnName("x")
                 node.SetYColumnName("y")
                 node.SetColor(*(level / 255 for level in bytes.fromhex(COLOURS[index % len(COLOURS)])))
-                node.SetLineStyle(node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash)
+                line = node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash
+                node.SetLineStyle(line if len(y) > 1 else node.LineStyleNone)
                 node.SetMarkerStyle(node.MarkerStyleCircle if len(y) < 60 else node.MarkerStyleNone)
             wanted += [table, node]
         with slicer.util.NodeModify(chart):
