@@ -12,10 +12,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-import palettelab
 from palettelab.files.records import Slot
 from palettelab.runs.tasks import Packed, Work, attempt
 
@@ -42,7 +42,13 @@ class Worker:
 
     def __init__(self, threads: int, events: SimpleQueue[Event]) -> None:
         self._process: subprocess.Popen[bytes] = subprocess.Popen(
-            [sys.executable, "-c", _START, palettelab.__file__, *map(str, sys.path)],
+            [
+                sys.executable,
+                "-c",
+                _START,
+                str(Path(__file__).parents[1] / "__init__.py"),
+                *map(str, sys.path),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | thread_variables(threads),
