@@ -9,3 +9,7 @@ slicerMacroBuildScriptedModule(
   SCRIPTS PaletteSlicer.py ${scripts}
   RESOURCES ${resources}
   )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT PaletteSlicer.py)
+endif()

@@ -7,7 +7,11 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
 from slicer.util import VTKObservationMixin
 
 from PaletteSlicerLib.PreviewGrid import registerLayouts
@@ -16,6 +20,7 @@ from PaletteSlicerLib.PreviewGrid import registerLayouts
 TABS = {
     "Preview": translate("PaletteSlicer", "Preview"),
     "Study": translate("PaletteSlicer", "Study"),
+    "Segment": translate("PaletteSlicer", "Segment"),
 }
 
 
@@ -32,6 +37,22 @@ class PaletteSlicer(ScriptedLoadableModule):
         )
         # Before any scene is loaded, since one may have been saved with a preview's layout.
         slicer.app.connect("startupCompleted()", registerLayouts)
+        slicer.app.connect("startupCompleted()", self._registerSample)
+
+    def _registerSample(self) -> None:
+        if hasattr(slicer.modules, "sampledata"):
+            import_module("SampleData").SampleDataLogic.registerCustomSampleDataSource(
+                category="PaletteSlicer",
+                sampleName="SimulatedBrain",
+                uris=[],  # it is simulated on the spot
+                fileNames=[],
+                thumbnailFileName=self.resourcePath("Icons/PaletteSlicer.png"),
+                customDownloader=self._loadSample,
+            )
+
+    def _loadSample(self, source: Any) -> None:
+        slicer.util.selectModule("PaletteSlicer")
+        slicer.util.getModuleWidget("PaletteSlicer").backendPanel.loadDemoCase()
 
 
 class PaletteSlicerWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -100,3 +121,8 @@ class PaletteSlicerWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for panel in self._panels.values():
             panel.sceneClosing()
         self.exit()
+
+
+class PaletteSlicerTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        import_module("PaletteSlicerLib.SelfTest").run(self, list(TABS))

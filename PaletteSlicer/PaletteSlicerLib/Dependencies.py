@@ -1,5 +1,6 @@
 """Finds and installs the packages that the backend needs in Slicer's own Python."""
 
+import sys
 from importlib import invalidate_caches, metadata
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from packaging.requirements import Requirement
 import palettelab
 
 REQUIREMENTS = Path(palettelab.__file__).with_name("requirements.txt")
+FOR_DEMO = "nilearn>=0.11"  # as in the `demo` extra
 BUNDLED = ("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "vtk")
+# Slicer for macOS is x86-64, for which the newest torch is 2.2.
+CAN_INSTALL = sys.platform != "darwin"
 
 
 def installedVersion(name: str) -> str | None:
@@ -19,12 +23,12 @@ def installedVersion(name: str) -> str | None:
         return None
 
 
-def missingRequirements() -> list[Requirement]:
+def missingPackages(forDemo: bool = False) -> list[str]:
     invalidate_caches()
-    lines = REQUIREMENTS.read_text(encoding="utf-8").splitlines()
+    lines = [*REQUIREMENTS.read_text(encoding="utf-8").splitlines(), FOR_DEMO * forDemo]
     wanted = [Requirement(line) for line in lines if line and not line.startswith("#")]
     return [
-        requirement
+        requirement.name
         for requirement in wanted
         if not requirement.specifier.contains(installedVersion(requirement.name) or "0", prereleases=True)
     ]
@@ -34,4 +38,4 @@ def pipArguments(constraints: Path) -> list[str]:
     """Arguments for Python that install the requirements and leave what Slicer ships with as it is."""
     pins = [f"{name}=={version}\n" for name in BUNDLED if (version := installedVersion(name))]
     constraints.write_text("".join(pins), encoding="utf-8")
-    return ["-m", "pip", "install", "--requirement", str(REQUIREMENTS), "--constraint", str(constraints)]
+    return ["-m", "pip", "install", FOR_DEMO, "-r", str(REQUIREMENTS), "--constraint", str(constraints)]

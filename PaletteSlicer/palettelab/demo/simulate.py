@@ -53,7 +53,7 @@ def template_tissues(spacing: float) -> Volume:
     try:
         from nilearn import datasets
     except ImportError:
-        raise UserError('The simulated cohort needs nilearn: pip install ".[demo]"') from None
+        raise UserError("The simulated cohort needs nilearn: pip install nilearn") from None
 
     maps = datasets.load_mni152_gm_template(), datasets.load_mni152_wm_template()
     grey, white = (image.get_fdata(dtype=np.float32) for image in maps)

@@ -11,12 +11,11 @@ import numpy as np
 from palettelab.data.grids import image_onto, labels_onto, require_within, same_grid
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError
-from palettelab.files.documents import file_name, image_stem
+from palettelab.files.predictions import PROBABILITIES, probability_file
 from palettelab.metrics import Score, score
 from palettelab.metrics.labelmaps import label_values
 
 log = logging.getLogger(__name__)
-PROBABILITIES = "probabilities"
 
 
 def evaluate(prediction: Path, reference: Path, hd95: str = "max-directed", **options: Any) -> list[Score]:
@@ -41,11 +40,6 @@ def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> np.ndarr
 
 def has_probabilities(prediction: Path) -> bool:
     return (prediction.parent / PROBABILITIES).is_dir()
-
-
-def probability_file(prediction: Path, label: int | str) -> Path:
-    """Where `predict --probabilities` puts the map of one label or region."""
-    return prediction.parent / PROBABILITIES / f"{image_stem(prediction)}_{file_name(str(label))}.nii.gz"
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,12 @@ from palettelab.data.volume import read_labels
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.documents import image_stem
+from palettelab.files.predictions import probability_file
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import read_table, spelling, write_table
 from palettelab.metrics import Score, score
 from palettelab.metrics.labelmaps import label_values
-from palettelab.segment.evaluate import ProbabilityMaps, probability_file, read_aligned
+from palettelab.segment.evaluate import ProbabilityMaps, read_aligned
 from palettelab.segment.matching import images_in, listed, match_predictions
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """The cases that files or cohorts give to a model."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from palettelab.data.channels import channel_names, require_order, stack_channel
 from palettelab.data.cohort import Scan, name_scans
 from palettelab.data.layouts import read_cohort
 from palettelab.files import UserError, require_file
+from palettelab.files.channel_names import require_in_order
 from palettelab.files.documents import image_stem
 from palettelab.segment.model import ModelCard
 
@@ -31,7 +31,7 @@ def cases_to_segment(inputs: Sequence[Path], card: ModelCard, contrasts: Sequenc
             else ((image_stem(s.image), s) for s in scans)
         )
     if images and card.plan.channels > 1:
-        _require_in_order(images, card.channels)
+        require_in_order(images, card.channels)
         named.append((image_stem(images[0]), Scan("", card.contrast, images[0], None, tuple(images[1:]))))
     else:
         named += [(image_stem(image), Scan("", "", image, None)) for image in images]
@@ -55,19 +55,3 @@ def _of_cohort(path: Path, card: ModelCard, contrasts: Sequence[str]) -> list[Sc
     names = channel_names(cohort, "+".join(contrasts or card.channels))
     require_order(names, card.channels, path)
     return stack_channels(cohort, names)
-
-
-def _require_in_order(images: Sequence[Path], channels: Sequence[str]) -> None:
-    """Channels in the wrong order give a wrong mask without any error, so names that show it are refused."""
-    order = f"Give one case's {', '.join(channels)} in that order, or a cohort."
-    if len(images) != len(channels):
-        raise UserError(f"{images[0]}: the model takes {len(channels)} channels, not {len(images)}. {order}")
-    for image, channel in zip(images, channels, strict=True):
-        words = set(_words(image_stem(image)))
-        named = [name for name in channels if set(_words(name)) <= words]
-        if named and len(_words(channel)) * (channel in named) < max(len(_words(name)) for name in named):
-            raise UserError(f"{image}: by its name this is not the model's {channel} channel. {order}")
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.casefold())

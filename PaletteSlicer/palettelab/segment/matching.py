@@ -10,8 +10,8 @@ from palettelab.data.cohort import Scan
 from palettelab.data.volume import IMAGE_ENDINGS
 from palettelab.files import UserError
 from palettelab.files.documents import image_stem
+from palettelab.files.predictions import PROBABILITIES
 from palettelab.files.tables import spelling
-from palettelab.segment.evaluate import PROBABILITIES
 
 log = logging.getLogger(__name__)
 NAMES_SHOWN = 10

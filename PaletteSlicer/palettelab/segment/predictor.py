@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from palettelab.data.targets import Regions, nesting, region_values
 from palettelab.data.volume import Volume
+from palettelab.files.progress import Progress, silent
 from palettelab.segment.model import Model
 from palettelab.segment.windows import sliding_window
 from palettelab.tensors.device import reuse_freed_memory
@@ -24,12 +25,16 @@ Output = int | str  # a label, or a region's name
 
 @dataclass(frozen=True)
 class Prediction:
-    """`uncertainty` is one minus the Dice that the probabilities expect, for each output that was found."""
+    """`uncertainty` is one minus the Dice that the probabilities expect, for each output that was found.
+
+    `doubt` is each voxel's chance of being wrong by those probabilities, in whole percent.
+    """
 
     labels: Volume
     voxels: dict[Output, int]
     uncertainty: dict[Output, float]
     probabilities: dict[Output, np.ndarray]
+    doubt: np.ndarray | None = None
 
     @property
     def case_uncertainty(self) -> float:
@@ -43,6 +48,9 @@ def segment(
     channels: Sequence[Volume],
     probabilities: bool = False,
     within: Volume | None = None,
+    *,
+    doubt: bool = False,
+    progress: Progress = silent,
 ) -> Prediction:
     """Models of an ensemble weigh the same. They may differ in spacing, network and the labels they know.
 
@@ -56,9 +64,16 @@ def segment(
     prepared = [model.prepare(channels) for model in models]
     box = prepared[0].box
     shape = [side.stop - side.start for side in box]
+    done, planes = 0.0, sum(len(model.card.plan.views) for model in models)
+
+    def advance(share: float) -> None:
+        nonlocal done
+        done += share / planes
+        progress("Segmenting", min(done, 1))
+
     views = [
         _View(
-            sliding_window(model, one.image, axis, patch),
+            sliding_window(model, one.image, axis, patch, advance),
             one.image,
             shape,
             model,
@@ -70,6 +85,7 @@ def segment(
     ]
     labels = np.zeros(ras, np.min_scalar_type(max(values)))
     kept = {name: np.zeros(ras, np.float16) for name in outputs if probabilities and name != 0}
+    doubts = np.zeros(ras, np.uint8) if doubt else None
     found, confidence = torch.zeros((2, len(outputs)), dtype=torch.float64, device=device)
     thickness = max(1, SLAB_VALUES // (len(outputs) * shape[1] * shape[2]))
     for rows in (slice(start, start + thickness) for start in range(0, shape[0], thickness)):
@@ -85,6 +101,8 @@ def segment(
         confidence[likely] += sums
         table = np.array([0, *(values[index] for index in likely.tolist())], labels.dtype)
         table.take(chosen.cpu().numpy(), out=labels[box][rows], mode="clip")
+        if doubts is not None:
+            doubts[box][rows] = _doubt(fused, bool(regions))
         for name in kept:
             kept[name][box][rows] = fused[:, outputs.index(name)].half().cpu().numpy()
 
@@ -98,6 +116,7 @@ def segment(
         voxels,
         {name: max(0.0, 1 - dice) for name, count, dice in named if count},
         {name: channels[0].with_ras_array(array).array for name, array in kept.items()},
+        None if doubts is None else channels[0].with_ras_array(doubts).array,
     )
 
 
@@ -144,6 +163,12 @@ class _View:
         values = values.mul_(self._share)
         same = values.shape[2:] == self._shape
         return values if same else functional.interpolate(values, self._shape, mode="bilinear")
+
+
+def _doubt(fused: Tensor, are_regions: bool) -> np.ndarray:
+    """Regions are decided one by one, so the closest call among them counts."""
+    sure = (fused - 0.5).abs_().amin(1).add_(0.5) if are_regions else fused.amax(1)
+    return sure.neg_().add_(1).clamp_(min=0).mul_(100).round_().byte().cpu().numpy()
 
 
 def _choose_labels(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:

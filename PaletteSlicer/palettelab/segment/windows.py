@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -27,17 +27,26 @@ class _Span(NamedTuple):
     weights: Tensor
 
 
-def sliding_window(model: Model, image: Tensor, across: int | None, patch: Sequence[int]) -> Iterator[Tensor]:
+def sliding_window(
+    model: Model,
+    image: Tensor,
+    across: int | None,
+    patch: Sequence[int],
+    advance: Callable[[float], None] = lambda share: None,
+) -> Iterator[Tensor]:
     """The probabilities of image [C, X, Y, Z], in consecutive blocks [x, outputs, Y, Z].
 
     They are the Gaussian-weighted mean of overlapping windows. A 2-D network sees slices `across` an axis.
+    `advance` is told each window's share of the work.
     """
     plan, shape = model.card.plan, image.shape[1:]
     axes = [_spans(length, side, image.device) for length, side in zip(shape, patch, strict=True)]
     edges = sorted({edge for span in axes[0] for edge in (span.inside.start, span.inside.stop)})
     large = plan.outputs * min(patch[0], shape[0]) * shape[1] * shape[2] >= HALF_PRECISION_FROM
     ahead, blocks = deque(pairwise(edges)), deque[tuple[int, int, Tensor]]()
-    for (first, second, third), probabilities in _windows(model, image, list(product(*axes)), across, patch):
+    windows = list(product(*axes))
+    for (first, second, third), probabilities in _windows(model, image, windows, across, patch):
+        advance(1 / len(windows))
         while blocks and blocks[0][1] <= first.inside.start:
             yield blocks.popleft()[2]
         while ahead and ahead[0][0] < first.inside.stop:

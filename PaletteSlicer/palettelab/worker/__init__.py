@@ -14,7 +14,7 @@ from threading import Thread
 from typing import Any, TextIO
 
 from palettelab.files.errors import explain
-from palettelab.worker import preview, study
+from palettelab.worker import preview, segment, setup, study
 
 Message = dict[str, Any]
 
@@ -30,6 +30,9 @@ COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {
     "recipe": preview.recipe,
     "recipes": preview.recipes,
     **study.COMMANDS,
+    "segment": segment.segment,
+    "device": setup.device,
+    "demo": setup.demo,
 }
 
 

@@ -1,0 +1,129 @@
+"""A prediction as nodes: a segmentation, a table of volumes and a map of uncertainty."""
+
+import colorsys
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from vtk.util.numpy_support import numpy_to_vtk
+
+from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.SceneBridge import importVolume
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
+DOUBT_SHOWN = (5, 50)  # percent
+MIDDLE = "PaletteSlicer.Middle"  # a segment's tag: a point inside it, in the segmentation's frame
+
+
+@dataclass(frozen=True)
+class SegmentResult:
+    """`labels` is indexed (k, j, i), and equals the file that `palettelab predict` writes."""
+
+    segmentation: Any
+    table: Any
+    uncertainty: Any
+    labels: np.ndarray
+
+
+def addResult(volume: Any, name: str, folder: Path, reply: Message) -> SegmentResult:
+    """Always new nodes, as the user may have edited the last ones."""
+    name, labels = slicer.mrmlScene.GenerateUniqueName(name), np.load(folder / "labels.npy").T
+    uncertainty = _addUncertainty(_("{name} uncertainty").format(name=name), folder / "doubt.npy", volume)
+    table = _addTable(_("{name} volumes").format(name=name), reply["segments"])
+    return SegmentResult(_addSegmentation(name, labels, volume, reply), table, uncertainty, labels)
+
+
+def colourOf(index: int) -> tuple[float, ...]:
+    if index < len(COLOURS):
+        return tuple(part / 255 for part in bytes.fromhex(COLOURS[index]))
+    return colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.45 + 0.2 * (index % 3), 0.95)
+
+
+def _nameOf(row: Message) -> str:
+    return row["label_name"] or _("Label {value}").format(value=row["value"])
+
+
+def _addSegmentation(name: str, labels: np.ndarray, volume: Any, reply: Message) -> Any:
+    """Labels share one layer. Regions, which nest, have one each."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    ijkToRas = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(ijkToRas)
+    boxed = labels[tuple(slice(*side) for side in reversed(reply["box"]))]
+
+    def layer(voxels: np.ndarray) -> Any:
+        image = slicer.vtkOrientedImageData()
+        image.SetExtent([edge for start, stop in reply["box"] for edge in (start, stop - 1)])
+        image.SetImageToWorldMatrix(ijkToRas)
+        image.GetPointData().SetScalars(numpy_to_vtk(voxels.astype(labels.dtype).ravel(), deep=True))
+        return image
+
+    shared = None if reply["overlapping"] else layer(boxed)
+    with slicer.util.NodeModify(node):
+        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+        node.SetLabelmapConversionColorTableNodeID(_addColours(name, reply["segments"]).GetID())
+        for index, row in enumerate(reply["segments"]):
+            segment = slicer.vtkSegment()
+            segment.SetName(_nameOf(row))
+            segment.SetColor(colourOf(index))
+            segment.SetLabelValue(row["value"])
+            segment.AddRepresentation(
+                slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(),
+                shared or layer(np.isin(boxed, row["members"]) * row["value"]),
+            )
+            if row["middle"]:
+                segment.SetTag(MIDDLE, " ".join(map(str, ijkToRas.MultiplyPoint([*row["middle"], 1])[:3])))
+            node.GetSegmentation().AddSegment(segment, f"Segment_{index + 1}")
+    return node
+
+
+def _addColours(name: str, rows: list[Message]) -> Any:
+    """Slicer's exports take the label values from this table, and without one count from 1."""
+    table = slicer.vtkMRMLColorTableNode()
+    table.SetName(_("{name} colours").format(name=name))
+    table.SetTypeToUser()
+    table.SetHideFromEditors(False)
+    table.SetNumberOfColors(max(row["value"] for row in rows) + 1)
+    table.SetColor(0, "Background", 0, 0, 0, 0)
+    for index, row in enumerate(rows):
+        table.SetColor(row["value"], _nameOf(row), *colourOf(index), 1)
+    return slicer.mrmlScene.AddNode(table)
+
+
+def _addTable(name: str, rows: list[Message]) -> Any:
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", name)
+    doubts = [math.nan if row["uncertainty"] is None else row["uncertainty"] for row in rows]
+    for title, column, values in (
+        (_("Segment"), vtk.vtkStringArray(), map(_nameOf, rows)),
+        (_("Label"), vtk.vtkIntArray(), (row["value"] for row in rows)),
+        (_("Volume (ml)"), vtk.vtkDoubleArray(), (round(row["volume_ml"], 3) for row in rows)),
+        (_("Uncertainty"), vtk.vtkDoubleArray(), (round(doubt, 3) for doubt in doubts)),
+    ):
+        column.SetName(title)
+        for value in values:
+            column.InsertNextValue(value)
+        node.AddColumn(column)
+    node.SetUseColumnTitleAsColumnHeader(True)
+    node.SetLocked(True)
+    return node
+
+
+def _addUncertainty(name: str, path: Path, volume: Any) -> Any:
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(0, DOUBT_SHOWN[1])
+    display.SetThreshold(DOUBT_SHOWN[0], 100)
+    display.SetApplyThreshold(True)
+    display.SetInterpolate(False)
+    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeFilePlasma.txt")
+    importVolume(path, node, volume)
+    return node

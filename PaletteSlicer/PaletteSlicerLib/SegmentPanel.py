@@ -1,0 +1,248 @@
+"""The Segment tab."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLTableNode
+from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import parameterNodeWrapper
+
+from palettelab.files import UserError
+from palettelab.files.channel_names import channels_named
+from palettelab.files.errors import explain
+from PaletteSlicerLib import SegmentViews
+from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Panel import Panel
+from PaletteSlicerLib.SegmentLogic import SegmentLogic, SegmentRequest
+from PaletteSlicerLib.SegmentModels import ModelChoice, matching, modelsIn
+
+CHANNEL = "Channel"  # with its index, the parameter node's reference to each input
+
+
+@parameterNodeWrapper
+class SegmentParameters:
+    """Saved with the scene, as are the inputs. The nodes are those of the last result."""
+
+    model: str = ""
+    arm: str = ""
+    useGpu: bool = True
+    showUncertainty: bool = False
+    segmentation: vtkMRMLSegmentationNode
+    table: vtkMRMLTableNode
+    uncertainty: vtkMRMLScalarVolumeNode
+
+
+class SegmentPanel(Panel):
+    form = "Segment"
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self.logic = SegmentLogic(module.client)
+        self.parameters: Any = None
+        self.choices: list[ModelChoice] = []
+        self.selectors: list[Any] = []
+        self._guiTag = None
+        ui = self.ui
+        ui.modelPathEdit.connect("currentPathChanged(QString)", self._onModelChanged)
+        ui.modelPathEdit.connect("validInputChanged(bool)", self._onModelChanged)  # the only sign of clearing
+        ui.armComboBox.connect("currentIndexChanged(int)", self._onArmChanged)
+        ui.segmentButton.connect("clicked()", self.segment)
+        ui.cancelButton.connect("clicked()", self.cancel)
+        ui.uncertaintyCheckBox.connect("toggled(bool)", self._showUncertainty)
+        ui.editButton.connect("clicked()", self._edit)
+        ui.tableView.connect("clicked(QModelIndex)", self._onRowClicked)
+        ui.tableView.verticalHeader().hide()
+        self._setBusy(False)
+
+    def enter(self) -> None:
+        self.parameters = self._sceneParameters()
+        self._guiTag = self.parameters.connectGui(self.widget)
+        self._setModel(self.parameters.model)
+        self._showTable(self.parameters.table)
+
+    def exit(self) -> None:
+        if self.parameters:
+            self.parameters.disconnectGui(self._guiTag)
+            self.parameters = None
+
+    def sceneClosing(self) -> None:
+        self.cancel()
+        self.logic.result = None
+        self._showTable(None)
+
+    def cleanup(self) -> None:
+        self.logic.cancel()
+
+    def useModel(self, folder: Path | str, arm: str | None = None, trainContrast: str | None = None) -> None:
+        self._setModel(str(folder))
+        if self.choices:
+            try:
+                chosen = matching(self.choices, arm, trainContrast)[0]
+                self.ui.armComboBox.currentIndex = self.choices.index(chosen)
+            except UserError as error:
+                self.ui.statusLabel.text = str(error)
+
+    def segment(self) -> None:
+        self._putAwayResult()
+        if not self.module.backendPanel.refresh():
+            self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
+            return
+        volumes = [selector.currentNode() for selector in self.selectors]
+        device = "auto" if self.parameters.useGpu else "cpu"
+        request = SegmentRequest(self.choices[self.ui.armComboBox.currentIndex], volumes, device)
+        self.ui.statusLabel.text = _("Segmenting…")
+        self._setBusy(True)
+        try:
+            self.logic.start(request, lambda reply: self._onReply(request, reply))
+        except Exception as error:
+            self._onReply(request, {"event": "error", "message": explain(error) or repr(error)})
+
+    def cancel(self) -> None:
+        self.logic.cancel()
+        self.ui.statusLabel.text = ""
+        self._setBusy(False)
+
+    def _sceneParameters(self) -> Any:
+        """A result may arrive while another tab is shown."""
+        return self.parameters or SegmentParameters(self.parameterNode())  # type: ignore[call-arg]
+
+    def _setModel(self, path: str) -> None:
+        blocked = self.ui.modelPathEdit.blockSignals(True)
+        self.ui.modelPathEdit.currentPath = path
+        self.ui.modelPathEdit.blockSignals(blocked)
+        self._onModelChanged()
+
+    def _onModelChanged(self, changed: object = None) -> None:
+        parameters, path = self._sceneParameters(), self.ui.modelPathEdit.currentPath.strip().strip('"')
+        parameters.model, self.choices, problem = path, [], ""
+        try:
+            self.choices = modelsIn(Path(path).expanduser()) if path else []
+        except (UserError, OSError, RuntimeError) as error:
+            problem = explain(error) or str(error)
+        self.ui.modelLabel.text, self.ui.modelLabel.visible = problem, bool(problem)
+        combo = self.ui.armComboBox
+        combo.blockSignals(True)
+        combo.clear()
+        for choice in self.choices:
+            combo.addItem(_("{arm}, trained on {on}").format(arm=choice.name, on=choice.trainContrast))
+        combo.currentIndex = max(0, combo.findText(parameters.arm))
+        combo.blockSignals(False)
+        combo.visible = self.ui.armLabel.visible = any(choice.arm for choice in self.choices)
+        self._onArmChanged()
+
+    def _onArmChanged(self, changed: int = 0) -> None:
+        channels = self.choices[self.ui.armComboBox.currentIndex].channels if self.choices else ("",)
+        if self.choices:
+            self._sceneParameters().arm = self.ui.armComboBox.currentText
+        rows = self.ui.inputsLayout
+        while len(self.selectors) > len(channels):
+            rows.removeRow(self.selectors.pop())
+        while len(self.selectors) < len(channels):
+            self.selectors.append(self._newSelector(len(self.selectors)))
+            rows.addRow(" ", self.selectors[-1])
+        for index, (selector, channel) in enumerate(zip(self.selectors, channels, strict=True)):
+            label = rows.labelForField(selector)
+            label.textFormat, label.text = 0, f"{channel}:" if len(channels) > 1 else _("Volume:")
+            selector.setCurrentNode(self._likelyVolume(index, channels))
+        self._updateButtons()
+
+    def _newSelector(self, index: int) -> Any:
+        selector = slicer.qMRMLNodeComboBox()
+        selector.nodeTypes = ["vtkMRMLScalarVolumeNode"]
+        selector.showChildNodeTypes = selector.addEnabled = selector.removeEnabled = False
+        selector.noneEnabled, selector.selectNodeUponCreation = True, False
+        selector.toolTip = (
+            _("A further channel of the same case. It is aligned with the first in world space.")
+            if index
+            else _("The scan to segment. The result lies on its grid, under its transform.")
+        )
+        selector.setMRMLScene(slicer.mrmlScene)
+        selector.connect("currentNodeIDChanged(QString)", lambda nodeId: self._onInputChanged(index, nodeId))
+        return selector
+
+    def _likelyVolume(self, index: int, channels: tuple[str, ...]) -> Any:
+        """The scene's own choice, unless its name is another channel's; or else a guess."""
+        selector, saved = self.selectors[index], self.parameterNode().GetNodeReference(f"{CHANNEL}{index}")
+        if saved and channels[index] in (channels_named(saved.GetName(), channels) or channels):
+            return saved
+        volumes = [selector.nodeFromIndex(row) for row in range(selector.nodeCount())]
+        if len(channels) > 1:
+            volumes = [node for node in volumes if channels[index] in channels_named(node.GetName(), channels)]
+        return next(iter(volumes), None)
+
+    def _onInputChanged(self, index: int, nodeId: str) -> None:
+        if self.parameters and not slicer.mrmlScene.IsBatchProcessing():
+            self.parameterNode().SetNodeReferenceID(f"{CHANNEL}{index}", nodeId or None)
+        self._updateButtons()
+
+    def _onReply(self, request: SegmentRequest, reply: Message) -> None:
+        if reply["event"] == "progress":
+            self.ui.progressBar.setRange(0, 100)
+            self.ui.progressBar.value = round(100 * reply["done"])
+            return
+        self._setBusy(False)
+        if not (result := self.logic.result):
+            logging.info(reply.get("details", ""))
+            self.ui.statusLabel.text = reply["message"]
+            return
+        parameters = self._sceneParameters()
+        parameters.segmentation, parameters.uncertainty = result.segmentation, result.uncertainty
+        parameters.table = result.table
+        self._showTable(result.table)
+        if self.parameters:
+            SegmentViews.showVolume(request.volumes[0])
+            self._showUncertainty(parameters.showUncertainty)
+            any(SegmentViews.jumpTo(result.segmentation, row) for row in range(len(reply["segments"]))[::-1])
+        else:  # the views are another tab's, perhaps showing another patient
+            result.segmentation.SetDisplayVisibility(False)
+        made = _("The mean of {models} models, on the {device}.") if reply["models"] > 1 else _("On the {device}.")
+        nothing = [] if any(row["middle"] for row in reply["segments"]) else [_("Nothing was found.")]
+        self.ui.statusLabel.text = "\n".join([*reply["cautions"], *nothing, made.format(**reply)])
+
+    def _putAwayResult(self) -> None:
+        """It stays in the scene, hidden, so that it is never taken for the next one."""
+        self._showUncertainty(False)
+        if self.parameters.segmentation:
+            self.parameters.segmentation.SetDisplayVisibility(False)
+        self.parameters.segmentation = self.parameters.table = self.parameters.uncertainty = None
+        self._showTable(None)
+
+    def _showTable(self, table: Any) -> None:
+        self.ui.tableView.setMRMLTableNode(table)
+        self.ui.tableView.resizeColumnsToContents()
+        self.ui.resultGroup.visible = table is not None
+
+    def _showUncertainty(self, shown: bool) -> None:
+        if self.parameters and self.parameters.uncertainty:
+            SegmentViews.showUncertainty(self.parameters.uncertainty, self.parameters.segmentation, shown)
+
+    def _onRowClicked(self, index: Any) -> None:
+        if segmentation := self.parameters.segmentation:
+            if volume := _sourceOf(segmentation):
+                SegmentViews.showVolume(volume)
+            segmentation.SetDisplayVisibility(True)
+            self._showUncertainty(self.parameters.showUncertainty)
+            SegmentViews.jumpTo(segmentation, index.row())
+
+    def _edit(self) -> None:
+        if segmentation := self.parameters.segmentation:
+            segmentation.SetDisplayVisibility(True)
+            slicer.util.selectModule("SegmentEditor")
+            editor = slicer.util.getModuleWidget("SegmentEditor").editor
+            editor.setSegmentationNode(segmentation)
+            editor.setSourceVolumeNode(_sourceOf(segmentation))
+
+    def _setBusy(self, busy: bool) -> None:
+        self._isBusy = self.ui.progressBar.visible = self.ui.cancelButton.visible = busy
+        self.ui.progressBar.setRange(0, 0)
+        self._updateButtons()
+
+    def _updateButtons(self) -> None:
+        isChosen = bool(self.choices) and all(selector.currentNode() for selector in self.selectors)
+        self.ui.segmentButton.enabled = isChosen and not self._isBusy
+
+
+def _sourceOf(segmentation: Any) -> Any:
+    return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())

@@ -1,0 +1,60 @@
+"""Shows a prediction in Slicer's usual three slice views."""
+
+from typing import Any
+
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from PaletteSlicerLib.SegmentNodes import MIDDLE
+
+VIEWS = ("Red", "Yellow", "Green")
+
+
+def showVolume(volume: Any) -> None:
+    """A layout without those views, such as another tab's, is left. A volume on show keeps its zoom."""
+    manager = slicer.app.layoutManager()
+    if not any(widget.mrmlSliceNode().IsMappedInLayout() for widget in _widgets()):
+        manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        slicer.app.processEvents()  # the views need their size before they are fitted
+    for widget in _widgets():
+        if (layers := widget.mrmlSliceCompositeNode()).GetBackgroundVolumeID() != volume.GetID():
+            layers.SetBackgroundVolumeID(volume.GetID())
+            widget.sliceLogic().FitSliceToBackground()
+
+
+def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
+    """Over the scan, with the segments as outlines so that they do not tint it."""
+    for widget in _widgets():
+        layers = widget.mrmlSliceCompositeNode()
+        if shown:
+            layers.SetForegroundVolumeID(uncertainty.GetID())
+            layers.SetForegroundOpacity(0.8)
+        elif layers.GetForegroundVolumeID() == uncertainty.GetID():
+            layers.SetForegroundVolumeID(None)
+    if segmentation:
+        segmentation.GetDisplayNode().SetVisibility2DFill(not shown)
+    colours = slicer.modules.colors.logic()
+    if legend := (colours.AddDefaultColorLegendDisplayNode if shown else colours.GetColorLegendDisplayNode)(
+        uncertainty
+    ):
+        legend.SetTitleText(_("Uncertainty (%)"))
+        legend.SetLabelFormat("%.0f")
+        legend.SetNumberOfLabels(6)
+        legend.SetVisibility(shown)
+
+
+def jumpTo(segmentation: Any, index: int) -> bool:
+    """Move the slices into the segment of that row of the table, if it was found and still exists."""
+    segment, middle = segmentation.GetSegmentation().GetSegment(f"Segment_{index + 1}"), vtk.reference("")
+    if not segment or not segment.GetTag(MIDDLE, middle):
+        return False
+    world = [0.0] * 3
+    segmentation.TransformPointToWorld([float(part) for part in str(middle).split()], world)
+    for widget in _widgets():
+        widget.mrmlSliceNode().JumpSliceByOffsetting(*world)
+    return True
+
+
+def _widgets() -> list[Any]:
+    return [widget for name in VIEWS if (widget := slicer.app.layoutManager().sliceWidget(name))]
