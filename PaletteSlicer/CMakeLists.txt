@@ -2,7 +2,8 @@
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   PaletteSlicerLib/*.py palettelab/*.py)
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  Resources/* palettelab/*.html palettelab/*.txt palettelab/*.yaml)
+  Resources/* palettelab/*)
+list(FILTER resources EXCLUDE REGEX "\\.pyc?$|/\\.")
 
 slicerMacroBuildScriptedModule(
   NAME PaletteSlicer

@@ -20,34 +20,7 @@ from palettelab.segment.plan import make_plan
 from palettelab.segment.predictor import segment
 from palettelab.segment.state import snapshot
 from phantoms import phantom, save, stored_as
-
-
-def untrained(
-    shape=(16, 16, 16), spacing=(2, 2, 2), labels=(1, 5), regions=None, contrast="T1w", seed=0, **design
-):
-    """Random weights give a segmentation with detail everywhere."""
-    scan = Scan("1", contrast, None, None, (None,) * contrast.count("+"))
-    plan = make_plan(
-        [Inspection(scan, shape, spacing, list(labels))], Targets({}, regions or {}), Design(**design)
-    )
-    texts = dict.fromkeys(("key", "palettelab", "recipe", "device"), "untrained")
-    numbers = dict.fromkeys(("seed", "steps_done", "seconds"), 0)
-    card = ModelCard(
-        contrast=contrast,
-        subjects=(),
-        label_names={1: "=ball"},
-        augmentation=(),
-        plan=plan,
-        **texts,
-        **numbers,
-    )
-    return Model(card, make_network(plan, seed).eval(), torch.device("cpu"))
-
-
-def stored(folder, **settings):
-    model = untrained(**settings)
-    save_model(folder, model.card, snapshot(model.network))
-    return folder
+from random_models import stored, untrained
 
 
 def volume(shape=(32, 32, 24), spacing=(2, 2, 2)):

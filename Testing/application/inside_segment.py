@@ -1,0 +1,210 @@
+"""Checks of the Segment tab and of set-up, in Slicer's own process. `test_segment.py` reports them."""
+
+import csv
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import qt
+import slicer
+import vtk
+from driving import FOLDER, open_tab, run_checks, view, volume_names, wait_until
+
+
+def start(model, *scans):
+    panel = open_tab("Segment")
+    volumes = [slicer.util.loadVolume(str(FOLDER / f"{name}.nii.gz")) for name in scans or ["T1w"]]
+    panel.useModel(FOLDER / model)
+    return panel, *volumes
+
+
+def segment(panel):
+    assert panel.ui.segmentButton.enabled
+    panel.ui.segmentButton.click()
+    wait_until(lambda: not panel.ui.cancelButton.visible)
+    return panel.logic.result
+
+
+def predicted(model):
+    node = slicer.util.loadLabelVolume(str(FOLDER / "cli" / model / "T1w_pred.nii.gz"), {"show": False})
+    return slicer.util.arrayFromVolume(node).copy()
+
+
+def exported(segmentation, volume):
+    """As the Segmentations module exports it."""
+    node, ids = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode"), vtk.vtkStringArray()
+    segmentation.GetSegmentation().GetSegmentIDs(ids)
+    extent, colours = slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, "GetLabelmapConversionColorTableNode"
+    slicer.vtkSlicerSegmentationsModuleLogic.ExportSegmentsToLabelmapNode(
+        segmentation, ids, node, volume, extent, getattr(segmentation, colours)()
+    )
+    return slicer.util.arrayFromVolume(node)
+
+
+def cells(table, column):
+    return [table.GetCellText(row, column) for row in range(table.GetNumberOfRows())]
+
+
+def move(node, *shift):
+    matrix = vtk.vtkTransform()
+    matrix.Translate(shift)
+    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    transform.SetMatrixTransformToParent(matrix.GetMatrix())
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    return transform
+
+
+def leftovers():
+    return set(Path(slicer.app.temporaryPath).glob("PaletteSlicer-*/0.npy"))
+
+
+def check_labels_names_and_volumes_equal_predicts():
+    panel, volume = start("labels")
+    result = segment(panel)
+    assert result, panel.ui.statusLabel.text
+    assert np.array_equal(exported(result.segmentation, volume), predicted("labels"))
+    assert set(np.unique(predicted("labels"))) == {0, 1, 2035}
+    rows = list(csv.DictReader((FOLDER / "cli/labels/volumes.csv").read_text(encoding="utf-8").splitlines()))
+    assert cells(result.table, 0) == ["=ball", "Label 2035"]
+    for column, name in ((1, "label"), (2, "volume_ml"), (3, "uncertainty")):
+        expected = [float(row[name]) for row in rows]
+        np.testing.assert_allclose(np.array(cells(result.table, column), float), expected, atol=1e-3)
+    assert panel.ui.tableView.visible and not panel.ui.armComboBox.visible and "torch" not in sys.modules
+
+
+def check_a_study_segments_as_the_ensemble_of_its_folds():
+    panel, volume = start("study")
+    assert np.array_equal(exported(segment(panel).segmentation, volume), predicted("study"))
+    assert panel.ui.armComboBox.visible and "2 models" in panel.ui.statusLabel.text
+
+
+def check_channels_meet_in_the_world_and_regions_nest_under_the_first_ones_transform():
+    panel, second, first = start("nested", "T2w", "T1w")
+    assert [selector.currentNode() for selector in panel.selectors] == [first, second]
+    transform = move(first, 500, 0, 0)
+    assert not segment(panel) and "covers only 0%" in panel.ui.statusLabel.text
+    second.SetOrigin(np.add(second.GetOrigin(), (500, -30, 0)))
+    move(second, 0, 30, 0)
+    result, expected = segment(panel), predicted("nested")
+    assert result.segmentation.GetParentTransformNode() is result.uncertainty.GetParentTransformNode()
+    assert result.segmentation.GetParentTransformNode() is transform
+    assert np.array_equal(exported(result.segmentation, first), expected)
+    whole = result.segmentation.GetSegmentation().GetSegmentIdBySegmentName("whole")
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(result.segmentation, whole, first)
+    assert np.array_equal(mask > 0, expected > 0) and len(np.unique(expected)) == 3
+    panel.selectors[0].setCurrentNode(second)
+    assert not segment(panel) and "two channels" in panel.ui.statusLabel.text
+    panel.selectors[1].setCurrentNode(first)
+    assert not segment(panel) and "not the T1w scan" in panel.ui.statusLabel.text
+
+
+def check_a_row_leads_into_its_segment_and_uncertainty_lies_over_the_scan():
+    panel, volume = start("labels")
+    move(volume, 40, 0, -9)
+    result, layers = segment(panel), view("Red").mrmlSliceCompositeNode()
+    panel.ui.tableView.clicked(panel.ui.tableView.model().index(0, 0))
+    world = [
+        view(name).mrmlSliceNode().GetSliceToRAS().GetElement(axis, 3)
+        for axis, name in enumerate(("Yellow", "Green", "Red"))
+    ]
+    toVoxel = vtk.vtkMatrix4x4()
+    volume.GetRASToIJKMatrix(toVoxel)
+    i, j, k, _ = toVoxel.MultiplyPoint([*np.subtract(world, (40, 0, -9)), 1])
+    np.testing.assert_allclose([i, j, k], np.round([i, j, k]), atol=1e-3)
+    assert result.labels[round(k), round(j), round(i)] == 1
+    panel.ui.uncertaintyCheckBox.click()
+    assert layers.GetBackgroundVolumeID() == volume.GetID()
+    assert layers.GetForegroundVolumeID() == result.uncertainty.GetID()
+    assert 0 < slicer.util.arrayFromVolume(result.uncertainty).max() <= 67  # of three outputs
+    panel.ui.uncertaintyCheckBox.click()
+    assert layers.GetForegroundVolumeID() is None
+    panel.ui.editButton.click()
+    assert slicer.util.getModuleWidget("SegmentEditor").editor.segmentationNode() is result.segmentation
+
+
+def check_cancel_and_closing_the_scene_stop_the_work_and_leave_nothing():
+    before = leftovers()
+    for stop in ("cancel", "close"):
+        panel, _ = start("slow")
+        panel.ui.segmentButton.click()
+        wait_until(lambda bar=panel.ui.progressBar: bar.maximum == 100)
+        assert leftovers() - before
+        panel.ui.cancelButton.click() if stop == "cancel" else slicer.mrmlScene.Clear()
+        assert not panel.ui.cancelButton.visible and not leftovers() - before
+    panel, _ = start("labels")
+    assert segment(panel) and volume_names() == ["T1w", "T1w labels uncertainty"]
+
+
+def check_a_failure_hides_the_last_result_and_the_next_click_works():
+    panel, volume = start("labels")
+    earlier = segment(panel)
+    panel.ui.segmentButton.click()
+    panel.module.client.stop()
+    assert "stopped" in panel.ui.statusLabel.text and not panel.ui.tableView.visible
+    assert not earlier.segmentation.GetDisplayVisibility()
+    assert segment(panel).segmentation.GetName() != earlier.segmentation.GetName()
+    panel.ui.segmentButton.click()
+    slicer.mrmlScene.RemoveNode(volume)
+    wait_until(lambda: not panel.ui.cancelButton.visible)
+    assert "was removed" in panel.ui.statusLabel.text
+    panel.useModel(FOLDER / "cli")
+    assert "neither a model" in panel.ui.modelLabel.text and not panel.ui.segmentButton.enabled
+
+
+def check_settings_and_the_result_are_saved_with_the_scene():
+    panel, second, first = start("nested", "T2w", "T1w")
+    first.SetName("one"), second.SetName("two")
+    panel.ui.uncertaintyCheckBox.checked = True
+    volumes = cells(segment(panel).table, 2)
+    assert slicer.util.saveScene(str(FOLDER / "scene.mrb"))
+    slicer.mrmlScene.Clear()
+    assert not panel.ui.modelPathEdit.currentPath and not panel.ui.tableView.visible
+    slicer.util.loadScene(str(FOLDER / "scene.mrb"))
+    assert [selector.currentNode().GetName() for selector in panel.selectors] == ["one", "two"]
+    assert panel.ui.uncertaintyCheckBox.checked and cells(panel.ui.tableView.mrmlTableNode(), 2) == volumes
+    restored = exported(panel.parameters.segmentation, panel.selectors[0].currentNode())
+    assert np.array_equal(restored, predicted("nested"))
+
+
+def check_the_device_is_shown_and_the_sample_data_is_a_demo_case_in_preview():
+    module = open_tab("Segment").module
+    backend = module.backendPanel.ui
+    wait_until(lambda: backend.deviceLabel.text.startswith("Device: "))
+    [sample] = slicer.modules.sampleDataSources["PaletteSlicer"]
+    sample.customDownloader(sample)
+    wait_until(lambda: backend.demoCaseButton.enabled)
+    preview = module.panel("Preview")
+    assert preview.widget.visible, backend.demoLabel.text
+    assert preview.ui.volumeSelector.currentNode().GetName() == "Demo FLAIR"
+    segments = preview.ui.segmentationSelector.currentNode().GetSegmentation()
+    assert segments.GetSegment(segments.GetSegmentIdBySegmentName("lesion")).GetLabelValue() == 3
+
+
+def check_installing_asks_first_and_a_failure_is_shown():
+    backend = open_tab("Segment", python="").module.backendPanel
+    if backend.refresh():
+        return  # this Slicer has the packages
+    os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1")
+    for answer in (qt.QMessageBox.Cancel, qt.QMessageBox.Ok):
+        qt.QTimer.singleShot(0, lambda answer=answer: slicer.app.activeModalWidget().button(answer).click())
+        backend.ui.installButton.click()
+        assert backend.isInstalling == (answer == qt.QMessageBox.Ok)
+    wait_until(lambda: not backend.isInstalling)
+    assert "failed" in backend.ui.backendStatusLabel.text and "nilearn" in backend.ui.installLog.plainText
+
+
+def check_a_mac_is_asked_for_another_python():
+    from PaletteSlicerLib import Dependencies
+
+    backend, could = open_tab("Segment", python="").module.backendPanel, Dependencies.CAN_INSTALL
+    Dependencies.CAN_INSTALL = False
+    try:
+        assert backend.refresh() or "On a Mac" in backend.ui.backendStatusLabel.text
+        assert not backend.ui.installButton.visible
+    finally:
+        Dependencies.CAN_INSTALL = could
+
+
+if __name__ == "__main__":
+    run_checks(globals())
