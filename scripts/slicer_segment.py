@@ -70,7 +70,8 @@ def segmentCase(logic: SegmentLogic, request: SegmentRequest, prediction: Path) 
     for node, path in zip(nodes, (prediction, *slicer_files(prediction)), strict=True):
         saveVolume(node, path)
     slicer.mrmlScene.Clear()
-    shared = {"prediction": prediction.name, "image": str(request.verify[0].resolve())}
+    contrast = request.model.trainContrast if len(request.volumes) > 1 else ""
+    shared = {"prediction": prediction.name, "contrast": contrast, "image": str(request.verify[0].resolve())}
     return [{column: (row | shared).get(column) for column in COLUMNS} for row in done["segments"]]
 
 
@@ -79,7 +80,10 @@ def main() -> None:
     model, images = chooseModel(options), list(dict.fromkeys(options.images))
     cases = casesOf(images, model)
     firsts = {name: files[0] for name, files in cases.items()}
-    with Batch.backend(options) as client, staged_predictions(options.output, firsts, images) as (stage, rows):
+    with (
+        Batch.backend(options) as client,
+        staged_predictions(options.output, firsts, images) as (stage, rows),
+    ):
         for name, files in cases.items():
             request = SegmentRequest(model, list(map(loadVolume, files)), options.device, files)
             rows += segmentCase(SegmentLogic(client), request, stage / name)

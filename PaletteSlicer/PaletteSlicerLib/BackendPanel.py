@@ -25,7 +25,8 @@ class BackendPanel(Panel):
         self._pins = Path(slicer.app.temporaryPath, "PaletteSlicer-pins.txt")
         self._isDeviceAsked = False
         self._deviceTimer = qt.QTimer(self.widget)
-        self._deviceTimer.singleShot, self._deviceTimer.interval = True, TYPING_MILLISECONDS
+        self._deviceTimer.setSingleShot(True)
+        self._deviceTimer.interval = TYPING_MILLISECONDS
         self._deviceTimer.connect("timeout()", self._askDevice)
         ui.pythonPathEdit.currentPath = self.client.interpreter.path
         ui.pythonPathEdit.connect("currentPathChanged(QString)", self._onPathChanged)
@@ -57,7 +58,9 @@ class BackendPanel(Panel):
                 "On a Mac, Slicer's Python cannot run a recent PyTorch. Choose another Python, 3.11 or "
                 "newer, that has the packages in {file}, and nilearn for the demo."
             )
-        self.ui.backendStatusLabel.text = text.format(names=", ".join(missing), file=Dependencies.REQUIREMENTS)
+        self.ui.backendStatusLabel.text = text.format(
+            names=", ".join(missing), file=Dependencies.REQUIREMENTS
+        )
         self.ui.installButton.visible = bool(missing) and Dependencies.CAN_INSTALL
         self.ui.installButton.enabled = self.ui.pythonPathEdit.enabled = not self.isInstalling
         if missing or self.isInstalling:

@@ -113,7 +113,9 @@ def _exportChannel(volume: Any, first: Any, path: Path) -> dict[str, Any]:
         if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(between, linear):
             text = _("{name}: a warp lies between it and {first}. Harden the transform in the Data module.")
             raise UserError(text.format(name=volume.GetName(), first=first.GetName()))
-        exported["affine"] = (slicer.util.arrayFromVTKMatrix(linear.GetMatrix()) @ exported["affine"]).tolist()
+        exported["affine"] = (
+            slicer.util.arrayFromVTKMatrix(linear.GetMatrix()) @ exported["affine"]
+        ).tolist()
     return exported
 
 

@@ -169,7 +169,9 @@ class SegmentPanel(Panel):
             return saved
         volumes = [selector.nodeFromIndex(row) for row in range(selector.nodeCount())]
         if len(channels) > 1:
-            volumes = [node for node in volumes if channels[index] in channels_named(node.GetName(), channels)]
+            volumes = [
+                node for node in volumes if channels[index] in channels_named(node.GetName(), channels)
+            ]
         return next(iter(volumes), None)
 
     def _onInputChanged(self, index: int, nodeId: str) -> None:
@@ -197,7 +199,11 @@ class SegmentPanel(Panel):
             any(SegmentViews.jumpTo(result.segmentation, row) for row in range(len(reply["segments"]))[::-1])
         else:  # the views are another tab's, perhaps showing another patient
             result.segmentation.SetDisplayVisibility(False)
-        made = _("The mean of {models} models, on the {device}.") if reply["models"] > 1 else _("On the {device}.")
+        made = (
+            _("The mean of {models} models, on the {device}.")
+            if reply["models"] > 1
+            else _("On the {device}.")
+        )
         nothing = [] if any(row["middle"] for row in reply["segments"]) else [_("Nothing was found.")]
         self.ui.statusLabel.text = "\n".join([*reply["cautions"], *nothing, made.format(**reply)])
 

@@ -16,7 +16,9 @@ def run(test: Any, tabs: list[str]) -> None:
     slicer.util.selectModule("PaletteSlicer")
     module = slicer.util.getModuleWidget("PaletteSlicer")
     for name in reversed(tabs):
-        test.assertTrue(module.showTab(name).widget.isVisibleTo(module.ui.tabs), f"The {name} tab is not shown")
+        test.assertTrue(
+            module.showTab(name).widget.isVisibleTo(module.ui.tabs), f"The {name} tab is not shown"
+        )
     if not module.backendPanel.refresh():
         test.delayDisplay("Every tab opens. The backend is not set up, so it was not tested.")
         return

@@ -32,7 +32,9 @@ def test_the_catalog_entry_and_icon_are_as_the_index_asks():
 
 
 def test_set_up_installs_what_the_demo_needs():
-    [wanted] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["demo"]
+    [wanted] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][
+        "demo"
+    ]
     assert f'"{wanted}"' in (ROOT / "PaletteSlicer/PaletteSlicerLib/Dependencies.py").read_text()
 
 
@@ -56,7 +58,11 @@ def installed(tmp_path_factory):
 
 def test_the_package_holds_every_file_of_the_module(installed):
     def files(root):
-        found = (path for name in ("PaletteSlicerLib", "palettelab", "Resources") for path in (root / name).rglob("*"))
+        found = (
+            path
+            for name in ("PaletteSlicerLib", "palettelab", "Resources")
+            for path in (root / name).rglob("*")
+        )
         return {path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc"}
 
     assert files(installed) == files(ROOT / "PaletteSlicer")

@@ -9,16 +9,8 @@ from monai.inferers import sliding_window_inference
 from scipy import ndimage
 
 import palettelab as pl
-from palettelab.data.check import Inspection
-from palettelab.data.cohort import Scan
-from palettelab.data.targets import Targets
 from palettelab.segment import predictor, windows
-from palettelab.segment.design import Design
-from palettelab.segment.model import Model, ModelCard, save_model
-from palettelab.segment.networks import make_network
-from palettelab.segment.plan import make_plan
 from palettelab.segment.predictor import segment
-from palettelab.segment.state import snapshot
 from phantoms import phantom, save, stored_as
 from random_models import stored, untrained
 
