@@ -57,6 +57,8 @@ class SegmentPanel(Panel):
         self._setBusy(False)
 
     def enter(self) -> None:
+        while self.selectors:  # as a scene's loading ends, only new ones list its volumes yet
+            self.ui.inputsLayout.removeRow(self.selectors.pop())
         self.parameters = self._sceneParameters()
         self._guiTag = self.parameters.connectGui(self.widget)
         self._setModel(self.parameters.model)

@@ -35,9 +35,9 @@ def exported(segmentation, volume):
     """As the Segmentations module exports it."""
     node, ids = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode"), vtk.vtkStringArray()
     segmentation.GetSegmentation().GetSegmentIDs(ids)
-    extent, colours = slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, "GetLabelmapConversionColorTableNode"
+    colours = segmentation.GetLabelmapConversionColorTableNode()
     slicer.vtkSlicerSegmentationsModuleLogic.ExportSegmentsToLabelmapNode(
-        segmentation, ids, node, volume, extent, getattr(segmentation, colours)()
+        segmentation, ids, node, volume, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, colours
     )
     return slicer.util.arrayFromVolume(node)
 
@@ -104,10 +104,13 @@ def check_a_row_leads_into_its_segment_and_uncertainty_lies_over_the_scan():
     move(volume, 40, 0, -9)
     result, layers = segment(panel), view("Red").mrmlSliceCompositeNode()
     panel.ui.tableView.clicked(panel.ui.tableView.model().index(0, 0))
-    world = [
-        view(name).mrmlSliceNode().GetSliceToRAS().GetElement(axis, 3)
-        for axis, name in enumerate(("Yellow", "Green", "Red"))
-    ]
+    planes = np.array(
+        [
+            slicer.util.arrayFromVTKMatrix(view(name).mrmlSliceNode().GetSliceToRAS())[:3]
+            for name in ("Red", "Yellow", "Green")
+        ]
+    )
+    world = np.linalg.solve(planes[:, :, 2], (planes[:, :, 2] * planes[:, :, 3]).sum(1))
     toVoxel = vtk.vtkMatrix4x4()
     volume.GetRASToIJKMatrix(toVoxel)
     i, j, k, _ = toVoxel.MultiplyPoint([*np.subtract(world, (40, 0, -9)), 1])

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
     shutil.copytree(STUDY, folder / "study")
     predict(models_of(folder / "study", None), [first], folder / "cli/study")
     predict(stored(folder / "labels", labels=(1, 2035)), [first], folder / "cli/labels")
-    nested = stored(folder / "nested", contrast="T1w+T2w", regions={"core": (5,), "whole": (1, 5)})
+    nested = stored(folder / "nested", contrast="T1w+T2w", regions={"core": (5,), "whole": (1, 5)}, seed=4)
     predict(nested, [first, second], folder / "cli/nested")
     stored(folder / "slow", spacing=(0.3, 0.3, 0.3))
     return folder
