@@ -181,3 +181,4 @@ class BackendPanel(Panel):
     def _onDemoCohort(self, folder: Path, reply: Message) -> None:
         if self._hasDemoArrived(reply):
             self._showDemo(_("The simulated cohort is in {folder}.").format(folder=folder))
+            self.module.showTab("Study").ui.cohortEdit.currentPath = str(folder)

@@ -184,6 +184,14 @@ def check_the_device_is_shown_and_the_sample_data_is_a_demo_case_in_preview():
     assert segments.GetSegment(segments.GetSegmentIdBySegmentName("lesion")).GetLabelValue() == 3
 
 
+def check_the_demo_cohort_is_saved_and_handed_to_the_study_tab():
+    module, folder = open_tab("Segment").module, FOLDER / "demo"
+    module.backendPanel.saveDemoCohort(folder)
+    wait_until(lambda: module.backendPanel.ui.demoCohortButton.enabled)
+    assert len(list(folder.glob("sub-*/anat/*.nii.gz"))) == 30, module.backendPanel.ui.demoLabel.text
+    assert module.panel("Study").widget.visible and module.panel("Study").parameters.cohort == str(folder)
+
+
 def check_installing_asks_first_and_a_failure_is_shown():
     backend = open_tab("Segment", python="").module.backendPanel
     if backend.refresh():

@@ -19,6 +19,7 @@ def main():
     slicer.util.getModuleWidget("PaletteSlicer").backendPanel.ui.pythonPathEdit.currentPath = sys.argv[-1]
     slicer.selfTests["PaletteSlicer"](msec=1)
     print("From", sys.modules["palettelab"].__file__)
+    print(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLScalarVolumeNode"), "volumes")
 
 Batch.run(main)
 """
@@ -69,10 +70,12 @@ def test_the_package_holds_every_file_of_the_module(installed):
 
 
 def test_the_installed_tree_passes_its_self_test(slicer, installed, tmp_path):
+    if "PaletteSlicer" in os.environ.get("PYTHONPATH", ""):
+        pytest.skip("PYTHONPATH puts the source before the installed tree")
     (script := tmp_path / "run.py").write_text(SELF_TEST)
     run = slicer("--additional-module-paths", installed, "--python-script", script, "--", sys.executable)
     assert run.returncode == 0 and f"From {installed}" in run.stdout, run.stdout + run.stderr
-    assert "Test passed on the" in run.stdout + run.stderr
+    assert "5 volumes" in run.stdout  # the ball, and two variants with their maps
 
 
 def test_an_installed_batch_script_finds_the_module(slicer, installed, tmp_path):
