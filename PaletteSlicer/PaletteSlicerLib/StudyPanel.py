@@ -53,7 +53,7 @@ class StudyPanel(Panel):
         self.folder: Path | None = None
         self.standing = Standing("new")
         self._guiTag, self._hasBackend, self._isStopping = None, False, False
-        self._isSet: bool | None = None
+        self._isSet = False  # the folder holds a study, so the form no longer decides
         self.setup = StudySetup(ui, self.logic, lambda: self.parameters, self._onChoice)
         self.results = StudyResults(ui, self.logic, module)
         self._poll, self._typing = qt.QTimer(self.widget), qt.QTimer(self.widget)
@@ -67,7 +67,7 @@ class StudyPanel(Panel):
         for box in (ui.stepsSpinBox, ui.foldsSpinBox, ui.seedsSpinBox, ui.jobsSpinBox):
             box.connect("valueChanged(int)", self._onChoice)
         ui.budgetComboBox.connect("currentIndexChanged(int)", self._onChoice)
-        for name in ("estimate", "start", "cancel", "export", "edit"):
+        for name in ("new", "estimate", "start", "cancel", "export", "edit"):
             getattr(ui, f"{name}Button").connect("clicked()", getattr(self, name))
         self._say("")
 
@@ -101,13 +101,18 @@ class StudyPanel(Panel):
 
     def useRecipe(self, recipe: Path | str) -> None:
         """Set up a new study of this recipe against the baseline. The tab must be shown."""
-        if self._isSet or self.standing.is_active:
-            self.ui.folderEdit.currentPath = ""
+        self.new()
         self.parameters.preset, self.parameters.arms = (
             "recipes",
             list(dict.fromkeys(["baseline", str(recipe)])),
         )
         self.setup.fill()
+        self._onChoice()
+
+    def new(self) -> None:
+        """Leave the folder's study, which carries on if it is running."""
+        if self._isSet or self.standing.is_active:
+            self.ui.folderEdit.currentPath = ""
         self._typing.stop()
         self.refresh()
         self.ui.setupSection.collapsed = False
@@ -124,8 +129,7 @@ class StudyPanel(Panel):
             isSet = folder is not None and holdsStudy(folder)
         except (UserError, OSError) as error:
             self.standing, isSet = Standing("failed", message=explain(error) or repr(error)), False
-        if isSet != self._isSet:
-            self._isSet = self.ui.setupSection.collapsed = isSet
+        self._isSet = isSet
         self._isStopping &= self.standing.stoppable
         if not self._hasBackend and (typed or self.parameters.cohort):  # it may have been set up since
             self._hasBackend = self.module.backendPanel.refresh()
@@ -233,8 +237,10 @@ class StudyPanel(Panel):
         hasFile = self.folder is not None and (self.folder / STUDY_FILE).is_file()
         canStart = (hasFile or not self._isSet) and standing.state != "running"
         trains = hasFile or self.parameters.preset != TEXTURE
-        ui.setupSection.enabled = not self._isSet and not standing.is_active
-        ui.startButton.text = _("Resume") if hasFile and standing.state != "new" else _("Start")
+        isTaken = self._isSet or standing.is_active
+        ui.setupSection.visible, ui.newButton.visible = not isTaken, isTaken
+        titles = {"new": _("Start"), "done": _("Run what is new")}
+        ui.startButton.text = titles.get(standing.state if hasFile else "new", _("Resume"))
         ui.startButton.visible, ui.startButton.enabled = canStart, not isAsking
         for button in (ui.estimateButton, ui.exportButton):
             button.visible, button.enabled = canStart and trains, not isAsking

@@ -103,6 +103,9 @@ class StudyResults:
         ui.metricComboBox.currentIndex = ui.metricComboBox.findData(reply["metric"])
         ui.resultsTable.setMRMLTableNode(self.views.table(reply))
         ui.resultsTable.verticalHeader().hide()
+        ui.resultsTable.horizontalHeader().minimumSectionSize = 0
+        ui.resultsTable.resizeColumnsToContents()
+        ui.resultsTable.resizeRowsToContents()
         hint = _("Click a row to review its cases.") if any("cases" in row for row in reply["rows"]) else ""
         ui.tableLabel.text = f"{_('Differences are from {}.').format(reply['against'])} {hint}"
         menu, several = ui.segmentButton.menu(), len({one["trainContrast"] for one in reply["models"]}) > 1
@@ -137,9 +140,9 @@ class StudyResults:
         """The plot takes over the views once, and again when it is chosen."""
         self._isDrawn, chosen = True, self.ui.plotComboBox.currentData
         if chosen in self._scores and self.results:
-            lines = {row["arm"]: (range(1, row["n"] + 1), row["values"]) for row in self._scores[chosen]}
+            lines = {row["arm"]: (range(1, row["n"] + 1), row["values"][::-1]) for row in self._scores[chosen]}
             chart = self.views.plot(
-                lines, _("Subjects, in order of each arm's scores"), self.results["title"]
+                lines, _("Subjects, from each arm's highest score down"), self.results["title"]
             )
         elif chosen in self._plots and self._curves:
             curves, scale = self._curves.curves(chosen), 1 if chosen == "loss" else 100

@@ -30,6 +30,12 @@ def resultColumns(results: Message) -> dict[str, list[Any]]:
     return {title: values for title, values in columns.items() if any(value != "" for value in values)}
 
 
+def _span(series: list[Sequence[float]]) -> tuple[float, float]:
+    low, high = min(map(min, series)), max(map(max, series))
+    margin = 0.05 * (high - low or abs(high) or 1)
+    return low - margin, high + margin
+
+
 class StudyViews:
     def __init__(self) -> None:
         self._nodes: dict[tuple[str, str], Any] = {}
@@ -79,6 +85,11 @@ class StudyViews:
                 chart.RemoveAllPlotSeriesNodeIDs()
                 for node in wanted[1::2]:
                     chart.AddAndObservePlotSeriesNodeID(node.GetID())
+            # The view's own range would stay that of the first points.
+            chart.XAxisRangeAutoOff()
+            chart.YAxisRangeAutoOff()
+            chart.SetXAxisRange(0, _span([x for x, _y in lines.values()])[1])
+            chart.SetYAxisRange(*_span([y for _x, y in lines.values()]))
             chart.SetXAxisTitle(xTitle)
             chart.SetYAxisTitle(yTitle)
             chart.SetTitleVisibility(False)

@@ -38,10 +38,7 @@ def describeStanding(standing: Standing) -> str:
         "done": _("Finished."),
     }[standing.state]
     failure = next((describeTask(task) for task in standing.tasks if task.state == "failed"), "")
-    headline = (
-        f"{standing.summary} {state}".strip() if standing.tasks else f"{state} {standing.summary}".strip()
-    )
-    return "\n".join(filter(None, [headline, standing.message, failure]))
+    return "\n".join(filter(None, [f"{state} {standing.summary}".strip(), standing.message, failure]))
 
 
 def describeTask(task: TaskStatus) -> str:

@@ -63,7 +63,10 @@ def results(panel):
 def plotted():
     chart = slicer.util.getFirstNodeByClassByName("vtkMRMLPlotChartNode", "Study plot")
     series = map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes())) if chart else ()
-    return {one.GetName(): slicer.util.arrayFromTableColumn(one.GetTableNode(), "y") for one in series}
+    lines = {one.GetName(): slicer.util.arrayFromTableColumn(one.GetTableNode(), "y") for one in series}
+    for values in lines.values():
+        assert chart.GetYAxisRange()[0] < values.min() and values.max() < chart.GetYAxisRange()[1]
+    return lines
 
 
 def rows(path, **wanted):
@@ -134,7 +137,7 @@ def check_a_study_is_estimated_run_and_shown_as_its_files_have_it():
             scores = sorted(scale * float(one[metric]) for one in rows(STUDY / "scores.csv", **case))
             assert abs(float(row[title]) - np.mean(scores)) < 0.051
             if row["Contrast"] == "T2w":
-                np.testing.assert_allclose(plotted()[row["Arm"]], scores)
+                np.testing.assert_allclose(plotted()[row["Arm"]], scores[::-1])
             for test in rows(STUDY / "comparisons.csv", **case, label="all", metric=metric):
                 assert row["Difference"] == f"{scale * float(test['delta']):+.1f}"
     choose(ui.plotComboBox, "loss")

@@ -61,9 +61,7 @@ def read_standing(folder: Path) -> Standing:
     if job.get("state") == "running":
         if status and status.state == "running":
             return Standing("running", summary, share, tasks, stoppable=True)
-        return Standing(
-            "running", "" if status else job["step"], 0 if status else job["share"], stoppable=True
-        )
+        return Standing("running", job["step"] if job["share"] else "", job["share"], stoppable=True)
     # A command or a cluster may have worked here since.
     if job and not (queue and (folder / QUEUE).stat().st_mtime > job_slot(folder).file().stat().st_mtime):
         if job["state"] == "failed":
