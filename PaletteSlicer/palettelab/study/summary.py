@@ -8,6 +8,7 @@ from palettelab.report.wording import effect_cells
 from palettelab.segment.model import CARD
 from palettelab.stats.comparisons import compare_arms
 from palettelab.stats.scores import POOLED, present_metrics
+from palettelab.study.report.answers import answers
 from palettelab.study.report.findings import all_findings
 from palettelab.study.report.sources import Source, merge
 from palettelab.study.report.tables import MEASURES
@@ -22,7 +23,8 @@ def summarise(folder: Path, metric: str = "dice") -> dict[str, Any]:
     metrics = {name: MEASURES[name].name for name in present_metrics(scores)}
     metric = metric if metric in metrics else "dice"
     measure, rows = MEASURES[metric], []
-    for found in all_findings(scores, compare_arms(scores, against, metrics=[metric]), against):
+    comparisons = compare_arms(scores, against, metrics=sorted({"dice", metric}))
+    for found in (settings := all_findings(scores, comparisons, against)):
         for contrast in found.columns:
             for arm in found.arms:
                 if len(values := found.values(arm, contrast, metric)):
@@ -48,6 +50,7 @@ def summarise(folder: Path, metric: str = "dice") -> dict[str, Any]:
         if (arm.name, arm.train_contrast) in usable and not arm.outer_mask
     ]
     return {
+        "answers": list(answers(settings)),
         "metrics": metrics,
         "metric": metric,
         "title": measure.title,

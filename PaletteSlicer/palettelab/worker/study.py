@@ -96,7 +96,8 @@ def results(request: Message) -> Iterator[Message]:
 
     folder = Path(request["folder"])
     summarise = texture.summarise if (folder / "texture.json").is_file() else summary.summarise
-    yield {"event": "done", **summarise(folder, request["metric"]), **opening(folder / "report.html")}
+    # A study answers for itself, since `compare` may have turned its page to another reference.
+    yield {"event": "done", **opening(folder / "report.html"), **summarise(folder, request["metric"])}
 
 
 COMMANDS = {f"study_{command.__name__}": command for command in (check, estimate, prepare, export, results)}
