@@ -10,15 +10,13 @@ from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
 from palettelab.files import UserError
-from palettelab.files.channel_names import channels_named
 from palettelab.files.errors import explain
 from PaletteSlicerLib import SegmentViews
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.Panel import Panel
+from PaletteSlicerLib.SegmentInputs import SegmentInputs
 from PaletteSlicerLib.SegmentLogic import SegmentLogic, SegmentRequest
 from PaletteSlicerLib.SegmentModels import ModelChoice, matching, modelsIn
-
-CHANNEL = "Channel"  # with its index, the parameter node's reference to each input
 
 
 @parameterNodeWrapper
@@ -42,7 +40,7 @@ class SegmentPanel(Panel):
         self.logic = SegmentLogic(module.client)
         self.parameters: Any = None
         self.choices: list[ModelChoice] = []
-        self.selectors: list[Any] = []
+        self.inputs = SegmentInputs(self.ui.inputsLayout, self.parameterNode, self._updateButtons)
         self._guiTag = None
         ui = self.ui
         ui.modelPathEdit.connect("currentPathChanged(QString)", self._onModelChanged)
@@ -57,14 +55,13 @@ class SegmentPanel(Panel):
         self._setBusy(False)
 
     def enter(self) -> None:
-        while self.selectors:  # as a scene's loading ends, only new ones list its volumes yet
-            self.ui.inputsLayout.removeRow(self.selectors.pop())
         self.parameters = self._sceneParameters()
         self._guiTag = self.parameters.connectGui(self.widget)
         self._setModel(self.parameters.model)
         self._showTable(self.parameters.table)
 
     def exit(self) -> None:
+        self.inputs.show(())  # as a scene's loading ends, only new selectors list its volumes yet
         if self.parameters:
             self.parameters.disconnectGui(self._guiTag)
             self.parameters = None
@@ -91,9 +88,8 @@ class SegmentPanel(Panel):
         if not self.module.backendPanel.refresh():
             self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
             return
-        volumes = [selector.currentNode() for selector in self.selectors]
         device = "auto" if self.parameters.useGpu else "cpu"
-        request = SegmentRequest(self.choices[self.ui.armComboBox.currentIndex], volumes, device)
+        request = SegmentRequest(self.choices[self.ui.armComboBox.currentIndex], self.inputs.volumes, device)
         self.ui.statusLabel.text = _("Segmenting…")
         self._setBusy(True)
         try:
@@ -138,47 +134,7 @@ class SegmentPanel(Panel):
         channels = self.choices[self.ui.armComboBox.currentIndex].channels if self.choices else ("",)
         if self.choices:
             self._sceneParameters().arm = self.ui.armComboBox.currentText
-        rows = self.ui.inputsLayout
-        while len(self.selectors) > len(channels):
-            rows.removeRow(self.selectors.pop())
-        while len(self.selectors) < len(channels):
-            self.selectors.append(self._newSelector(len(self.selectors)))
-            rows.addRow(" ", self.selectors[-1])
-        for index, (selector, channel) in enumerate(zip(self.selectors, channels, strict=True)):
-            label = rows.labelForField(selector)
-            label.textFormat, label.text = 0, f"{channel}:" if len(channels) > 1 else _("Volume:")
-            selector.setCurrentNode(self._likelyVolume(index, channels))
-        self._updateButtons()
-
-    def _newSelector(self, index: int) -> Any:
-        selector = slicer.qMRMLNodeComboBox()
-        selector.nodeTypes = ["vtkMRMLScalarVolumeNode"]
-        selector.showChildNodeTypes = selector.addEnabled = selector.removeEnabled = False
-        selector.noneEnabled, selector.selectNodeUponCreation = True, False
-        selector.toolTip = (
-            _("A further channel of the same case. It is aligned with the first in world space.")
-            if index
-            else _("The scan to segment. The result lies on its grid, under its transform.")
-        )
-        selector.setMRMLScene(slicer.mrmlScene)
-        selector.connect("currentNodeIDChanged(QString)", lambda nodeId: self._onInputChanged(index, nodeId))
-        return selector
-
-    def _likelyVolume(self, index: int, channels: tuple[str, ...]) -> Any:
-        """The scene's own choice, unless its name is another channel's; or else a guess."""
-        selector, saved = self.selectors[index], self.parameterNode().GetNodeReference(f"{CHANNEL}{index}")
-        if saved and channels[index] in (channels_named(saved.GetName(), channels) or channels):
-            return saved
-        volumes = [selector.nodeFromIndex(row) for row in range(selector.nodeCount())]
-        if len(channels) > 1:
-            volumes = [
-                node for node in volumes if channels[index] in channels_named(node.GetName(), channels)
-            ]
-        return next(iter(volumes), None)
-
-    def _onInputChanged(self, index: int, nodeId: str) -> None:
-        if self.parameters and not slicer.mrmlScene.IsBatchProcessing():
-            self.parameterNode().SetNodeReferenceID(f"{CHANNEL}{index}", nodeId or None)
+        self.inputs.show(channels)
         self._updateButtons()
 
     def _onReply(self, request: SegmentRequest, reply: Message) -> None:
@@ -197,6 +153,7 @@ class SegmentPanel(Panel):
         self._showTable(result.table)
         if self.parameters:
             SegmentViews.showVolume(request.volumes[0])
+            SegmentViews.showOnly(result.segmentation)
             self._showUncertainty(parameters.showUncertainty)
             any(SegmentViews.jumpTo(result.segmentation, row) for row in range(len(reply["segments"]))[::-1])
         else:  # the views are another tab's, perhaps showing another patient
@@ -230,7 +187,7 @@ class SegmentPanel(Panel):
         if segmentation := self.parameters.segmentation:
             if volume := _sourceOf(segmentation):
                 SegmentViews.showVolume(volume)
-            segmentation.SetDisplayVisibility(True)
+            SegmentViews.showOnly(segmentation)
             self._showUncertainty(self.parameters.showUncertainty)
             SegmentViews.jumpTo(segmentation, index.row())
 
@@ -248,7 +205,7 @@ class SegmentPanel(Panel):
         self._updateButtons()
 
     def _updateButtons(self) -> None:
-        isChosen = bool(self.choices) and all(selector.currentNode() for selector in self.selectors)
+        isChosen = bool(self.choices) and all(self.inputs.volumes)
         self.ui.segmentButton.enabled = isChosen and not self._isBusy
 
 

@@ -23,6 +23,12 @@ def showVolume(volume: Any) -> None:
             widget.sliceLogic().FitSliceToBackground()
 
 
+def showOnly(segmentation: Any) -> None:
+    """Another segmentation in the same views would be taken for a part of this one."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        node.SetDisplayVisibility(node is segmentation)
+
+
 def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
     """Over the scan, with the segments as outlines so that they do not tint it."""
     for widget in _widgets():

@@ -81,7 +81,7 @@ def check_a_study_segments_as_the_ensemble_of_its_folds():
 
 def check_channels_meet_in_the_world_and_regions_nest_under_the_first_ones_transform():
     panel, second, first = start("nested", "T2w", "T1w")
-    assert [selector.currentNode() for selector in panel.selectors] == [first, second]
+    assert [selector.currentNode() for selector in panel.inputs.selectors] == [first, second]
     transform = move(first, 500, 0, 0)
     assert not segment(panel) and "covers only 0%" in panel.ui.statusLabel.text
     second.SetOrigin(np.add(second.GetOrigin(), (500, -30, 0)))
@@ -93,10 +93,24 @@ def check_channels_meet_in_the_world_and_regions_nest_under_the_first_ones_trans
     whole = result.segmentation.GetSegmentation().GetSegmentIdBySegmentName("whole")
     mask = slicer.util.arrayFromSegmentBinaryLabelmap(result.segmentation, whole, first)
     assert np.array_equal(mask > 0, expected > 0) and len(np.unique(expected)) == 3
-    panel.selectors[0].setCurrentNode(second)
+    for selector in panel.inputs.selectors:
+        selector.setCurrentNode(second)
     assert not segment(panel) and "two channels" in panel.ui.statusLabel.text
-    panel.selectors[1].setCurrentNode(first)
+    panel.inputs.selectors[1].setCurrentNode(first)
     assert not segment(panel) and "not the T1w scan" in panel.ui.statusLabel.text
+
+
+def check_scans_fill_the_selectors_as_they_load_and_cases_are_not_mixed():
+    panel = open_tab("Segment")
+    panel.useModel(FOLDER / "nested")
+    nodes = {}
+    for name in ("ann_T1w", "bob_T2w", "bob_T1w"):
+        nodes[name] = slicer.util.loadVolume(str(FOLDER / "T1w.nii.gz"), {"name": name, "show": False})
+    wait_until(lambda: panel.inputs.volumes[0], 10)
+    assert panel.inputs.volumes == [nodes["ann_T1w"], None] and not panel.ui.segmentButton.enabled
+    press = qt.QKeyEvent(qt.QEvent.KeyPress, qt.Qt.Key_End, qt.Qt.NoModifier)
+    slicer.app.sendEvent(panel.inputs.selectors[0].findChild(qt.QComboBox), press)
+    assert panel.inputs.volumes == [nodes["bob_T1w"], nodes["bob_T2w"]] and panel.ui.segmentButton.enabled
 
 
 def check_a_row_leads_into_its_segment_and_uncertainty_lies_over_the_scan():
@@ -164,9 +178,9 @@ def check_settings_and_the_result_are_saved_with_the_scene():
     slicer.mrmlScene.Clear()
     assert not panel.ui.modelPathEdit.currentPath and not panel.ui.tableView.visible
     slicer.util.loadScene(str(FOLDER / "scene.mrb"))
-    assert [selector.currentNode().GetName() for selector in panel.selectors] == ["one", "two"]
+    assert [selector.currentNode().GetName() for selector in panel.inputs.selectors] == ["one", "two"]
     assert panel.ui.uncertaintyCheckBox.checked and cells(panel.ui.tableView.mrmlTableNode(), 2) == volumes
-    restored = exported(panel.parameters.segmentation, panel.selectors[0].currentNode())
+    restored = exported(panel.parameters.segmentation, panel.inputs.selectors[0].currentNode())
     assert np.array_equal(restored, predicted("nested"))
 
 

@@ -14,6 +14,11 @@ def channels_named(name: str, channels: Sequence[str]) -> list[str]:
     return [channel for channel in named if len(_words(channel)) == max(len(_words(one)) for one in named)]
 
 
+def case_named(name: str, channel: str) -> list[str]:
+    """What the names of one case's channels share."""
+    return [word for word in _words(name) if word not in _words(channel)]
+
+
 def require_in_order(images: Sequence[Path], channels: Sequence[str]) -> None:
     """Channels in the wrong order give a wrong mask without any error, so names that show it are refused."""
     order = f"Give one case's {', '.join(channels)} in that order, or a cohort."
