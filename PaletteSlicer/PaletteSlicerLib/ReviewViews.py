@@ -1,0 +1,257 @@
+"""A case in linked slice views. Every case goes into the same few nodes, none of which a scene saves."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from palettelab.review.overlays import Overlay
+from palettelab.review.verdicts import Mark
+from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
+
+FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
+MASK_VIEWS = ("ReviewA", "ReviewB")
+Window = tuple[float, float]
+
+
+class ReviewViews:
+    """`onClick` hears of each left click in a mask's view, with that mask's number and the point in RAS."""
+
+    def __init__(self, onClick: Callable[[int, Sequence[float]], None]) -> None:
+        self.nodes: dict[str, Any] = {}
+        self.names: list[str] = []
+        self.captions: dict[str, Any] = {}
+        self._onClick = onClick
+        self._loaded: LoadedCase | None = None
+        self._chosenWindows: dict[str, Window] = {}
+        self._setWindows: list[tuple[str, Any, Window]] = []
+        self._layout = self._usersLayout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+        scene = slicer.mrmlScene
+        self._observers = [
+            (scene, scene.AddObserver(scene.StartSaveEvent, self._onSaving)),
+            (scene, scene.AddObserver(scene.EndSaveEvent, self._onSaved)),
+        ]
+        self._isSaving = False
+
+    def show(self, loaded: LoadedCase) -> None:
+        self.clear()
+        sides, others = len(loaded.masks), [f"ReviewOther{at}" for at in range(1, len(loaded.scans))]
+        self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *others]
+        self._arrange(sides, others)
+        volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
+        for place, name in enumerate(self.names):
+            at = max(place - sides + 1, 0)
+            prefix = f"{'AB'[place]}: " if sides == 2 and place < 2 else ""
+            self._fill(name, volumes[at], prefix + loaded.scans[at][0])
+        self._frame(loaded.scan, volumes[0])
+        if loaded.lesions:
+            self.centre(loaded.lesions[0])
+
+    def showMasks(self, overlays: Sequence[Overlay], isOutline: bool, isHidden: bool) -> None:
+        assert self._loaded
+        colours = self._node("vtkMRMLColorTableNode", "Review colours")
+        with slicer.util.NodeModify(colours):
+            colours.SetTypeToUser()
+            colours.SetNumberOfColors(len(overlays[0].legend) + 1)
+            colours.SetColor(0, _("background"), 0, 0, 0, 0)
+            for code, (name, colour) in enumerate(overlays[0].legend, 1):
+                colours.SetColor(code, name, *np.divide(colour, 255), 1)
+        for side, overlay in enumerate(overlays):
+            node = self._node("vtkMRMLLabelMapVolumeNode", f"Review mask {'AB'[side]}")
+            _update(node, self._loaded.scan, overlay.codes)
+            node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
+            node.GetDisplayNode().SetSliceIntersectionThickness(2)
+            widget = _widget(MASK_VIEWS[side])
+            widget.mrmlSliceNode().SetUseLabelOutline(isOutline)
+            widget.mrmlSliceCompositeNode().SetLabelVolumeID(node.GetID())
+            widget.mrmlSliceCompositeNode().SetLabelOpacity(0 if isHidden else 1 if isOutline else 0.45)
+
+    def showMarks(self, marks: Sequence[Mark]) -> None:
+        for side, view in enumerate(MASK_VIEWS):
+            own, name = [mark for mark in marks if mark.side == side], f"Review marks {'AB'[side]}"
+            if not own and name not in self.nodes:
+                continue
+            node = self._node("vtkMRMLMarkupsFiducialNode", name)
+            node.SetLocked(True)
+            node.RemoveAllControlPoints()
+            node.GetDisplayNode().SetViewNodeIDs([_widget(view).mrmlSliceNode().GetID()])
+            node.GetDisplayNode().SetSelectedColor(1, 1, 1)
+            for mark in own:
+                node.AddControlPoint(mark.point, _("false") if mark.kind == "false" else _("missed"))
+
+    def centre(self, point: Sequence[float] | np.ndarray) -> None:
+        for name in self.names:
+            _widget(name).mrmlSliceNode().JumpSliceByCentering(*point)
+
+    def pointer(self) -> tuple[int, Sequence[float]] | None:
+        """The mask and the point under the mouse."""
+        crosshair, point = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode"), [0.0] * 3
+        view = crosshair.GetCursorPositionXYZ([0.0] * 3)
+        if view and view.GetLayoutName() in MASK_VIEWS and crosshair.GetCursorPositionRAS(point):
+            return MASK_VIEWS.index(view.GetLayoutName()), point
+        return None
+
+    def resetWindows(self) -> None:
+        self._chosenWindows.clear()
+        if self._loaded:
+            for at, (contrast, display, _window) in enumerate(self._setWindows):
+                display.SetWindowLevelMinMax(*self._loaded.windows[at])
+                self._setWindows[at] = contrast, display, self._loaded.windows[at]
+
+    def clear(self) -> None:
+        """Show nothing, and note any window that the user has set."""
+        for contrast, display, window in self._setWindows:
+            now = display.GetWindowLevelMin(), display.GetWindowLevelMax()
+            if not np.allclose(now, window, rtol=0, atol=1e-6 * (window[1] - window[0])):
+                self._chosenWindows[contrast] = now
+        for name in self.names:
+            if _widget(name):
+                self._fill(name, None, "")
+        self._loaded, self._setWindows, self.names = None, [], []
+        if self.nodes:
+            self.showMarks(())
+
+    def close(self) -> None:
+        """Leave the scene and the layout as they were found."""
+        self.clear()
+        for node in self.nodes.values():
+            if node.GetScene():
+                slicer.mrmlScene.RemoveNode(node)
+        self.nodes = {}
+        self.restoreLayout()
+
+    def restoreLayout(self) -> None:
+        if _isOurs(_currentLayout()):
+            slicer.app.layoutManager().setLayout(self._usersLayout)
+
+    def takeLayout(self) -> None:
+        if not _isOurs(_currentLayout()):
+            self._usersLayout = _currentLayout()
+        slicer.app.layoutManager().setLayout(self._layout)
+
+    def cleanup(self) -> None:
+        for observed, tag in self._observers:
+            observed.RemoveObserver(tag)
+
+    def _onSaving(self, caller: Any, event: Any) -> None:
+        """A Slicer that has not opened this tab would not know the layout in the saved scene."""
+        self._isSaving = _isOurs(_currentLayout())
+        self.restoreLayout()
+
+    def _onSaved(self, caller: Any, event: Any) -> None:
+        if self._isSaving:
+            self.takeLayout()
+
+    def _arrange(self, sides: int, others: list[str]) -> None:
+        self._layout = FIRST_LAYOUT_ID + 10 * sides + len(others)
+        node = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
+        if not node.IsLayoutDescription(self._layout):
+            outer, inner = ("vertical", "horizontal") if sides == 2 else ("horizontal", "vertical")
+            groups = "".join(
+                f'<item splitSize="{size}"><layout type="{inner}">{"".join(map(_view, names))}</layout></item>'
+                for names, size in ((MASK_VIEWS[:sides], 640), (others, 360))
+                if names
+            )
+            node.AddLayoutDescription(self._layout, f'<layout type="{outer}" split="true">{groups}</layout>')
+        if _currentLayout() != self._layout:
+            self.takeLayout()
+            slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)  # the views need their sizes
+
+    def _node(self, nodeClass: str, name: str) -> Any:
+        if name not in self.nodes or not self.nodes[name].GetScene():
+            self.nodes[name] = node = slicer.mrmlScene.AddNewNodeByClass(nodeClass, name)
+            node.SetSaveWithScene(False)
+            if node.IsA("vtkMRMLDisplayableNode"):
+                node.CreateDefaultDisplayNodes()
+                node.GetDisplayNode().SetSaveWithScene(False)
+        return self.nodes[name]
+
+    def _showScan(self, at: int, contrast: str, scan: Scan, window: Window) -> Any:
+        """The user's window holds for a contrast, but not on a scan that it would show all black or white."""
+        node = self._node("vtkMRMLScalarVolumeNode", f"Review scan {at + 1}")
+        node.GetDisplayNode().SetAutoWindowLevel(False)
+        _update(node, scan, scan.array)
+        low, high = self._chosenWindows.get(contrast, window)
+        overlap = min(high, window[1]) - max(low, window[0])
+        if overlap > 0.1 * min(high - low, window[1] - window[0]):
+            window = low, high
+        node.GetDisplayNode().SetWindowLevelMinMax(*window)
+        self._setWindows.append((contrast, node.GetDisplayNode(), window))
+        return node
+
+    def _fill(self, name: str, volume: Any, caption: str) -> None:
+        layers, view = _widget(name).mrmlSliceCompositeNode(), _widget(name).sliceView()
+        with slicer.util.NodeModify(layers):
+            layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
+            layers.SetLabelVolumeID(None)
+            layers.SetDoPropagateVolumeSelection(False)
+            layers.SetLinkedControl(True)
+            layers.SetHotLinkedControl(True)
+        if name not in self.captions:
+            self.captions[name] = vtk.vtkCornerAnnotation()
+            self.captions[name].SetMaximumFontSize(round(18 * slicer.util.mainWindow().devicePixelRatioF()))
+            self.captions[name].SetMinimumFontSize(14)
+            if name in MASK_VIEWS:
+                tag = view.interactor().AddObserver(
+                    "LeftButtonPressEvent", lambda caller, event: self._clicked(name, caller), 1.0
+                )
+                self._observers.append((view.interactor(), tag))
+        view.renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(self.captions[name])
+        self.captions[name].SetText(vtk.vtkCornerAnnotation.UpperEdge, caption)
+        view.scheduleRender()
+
+    def _clicked(self, name: str, interactor: Any) -> None:
+        xyToRas = _widget(name).mrmlSliceNode().GetXYToRAS()
+        self._onClick(MASK_VIEWS.index(name), xyToRas.MultiplyPoint((*interactor.GetEventPosition(), 0, 1))[:3])
+
+    def _frame(self, scan: Scan, volume: Any) -> None:
+        first = _widget(self.names[0]).mrmlSliceNode()
+        normal = np.abs(scan.ijkToRas[:3, scan.sliceAxis]).argmax()
+        first.SetOrientation(("Sagittal", "Coronal", "Axial")[normal])
+        first.RotateToVolumePlane(volume)
+        _widget(self.names[0]).sliceLogic().FitSliceToBackground()
+        _widget(self.names[0]).sliceLogic().SnapSliceOffsetToIJK()
+        side = min(first.GetFieldOfView()[:2])
+        for name in self.names:
+            node = _widget(name).mrmlSliceNode()
+            size = np.array(node.GetDimensions()[:2])
+            node.GetSliceToRAS().DeepCopy(first.GetSliceToRAS())
+            node.SetXYZOrigin(0, 0, 0)
+            node.SetFieldOfView(*(side * size / size.min()), first.GetFieldOfView()[2])
+            node.UpdateMatrices()
+
+
+def _update(node: Any, grid: Scan, array: np.ndarray) -> None:
+    with slicer.util.NodeModify(node):
+        node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(grid.ijkToRas))
+        # Slicer cannot draw 64-bit integers.
+        isWide = array.dtype.kind in "iu" and array.itemsize == 8
+        slicer.util.updateVolumeFromArray(node, array.astype(np.float32) if isWide else array)
+        node.GetImageData().Modified()
+
+
+def _widget(name: str) -> Any:
+    return slicer.app.layoutManager().sliceWidget(name)
+
+
+def _currentLayout() -> int:
+    manager = slicer.app.layoutManager()
+    return manager.layout if manager else 0
+
+
+def _isOurs(layout: int) -> bool:
+    return FIRST_LAYOUT_ID <= layout < FIRST_LAYOUT_ID + 30
+
+
+def _view(name: str) -> str:
+    return (
+        f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">'
+        '<property name="orientation" action="default">Axial</property>'
+        f'<property name="viewlabel" action="default">{name[-1]}</property>'
+        '<property name="viewcolor" action="default">#c8c8c8</property>'
+        f'<property name="viewgroup" action="default">{VIEW_GROUP}</property></view></item>'
+    )
