@@ -21,6 +21,7 @@ TABS = {
     "Preview": translate("PaletteSlicer", "Preview"),
     "Study": translate("PaletteSlicer", "Study"),
     "Segment": translate("PaletteSlicer", "Segment"),
+    "Review": translate("PaletteSlicer", "Review"),
 }
 
 

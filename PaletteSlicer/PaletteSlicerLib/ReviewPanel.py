@@ -1,6 +1,5 @@
 """The Review tab: a rater grades a worklist's segmentations. It needs no backend."""
 
-import html
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -17,10 +16,11 @@ from palettelab.files import UserError
 from palettelab.metrics.labelmaps import label_values
 from palettelab.review.overlays import label_name
 from palettelab.review.studies import Selection
-from palettelab.review.verdicts import BAD_IMAGE, GRADES, MARKS, PREFERENCES, Mark, Verdict
+from palettelab.review.verdicts import GRADES, Mark, Verdict
 from palettelab.review.worklist import WORKLIST
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.ReviewEditor import ReviewEditor
+from PaletteSlicerLib.ReviewForm import ReviewForm
 from PaletteSlicerLib.ReviewImages import LoadedCase, loadCase, readLabels
 from PaletteSlicerLib.ReviewLogic import Sitting
 from PaletteSlicerLib.ReviewThread import ReviewThread
@@ -46,15 +46,12 @@ class ReviewPanel(Panel):
         self.sitting: Sitting | None = None
         self.loaded: LoadedCase | None = None
         self.editor: ReviewEditor | None = None
-        self.shortcuts: list[Any] = []
+        self.controls = ReviewForm(ui)
         self.views, self.thread = ReviewViews(self._onClick), ReviewThread(self._showWhenRead)
         self.tools = ReviewTools(ui, self.openReview)
         self._parameters: Any = None
         self._reads: dict[int, Future[LoadedCase]] = {}
         self._isWaiting, self._lesion = False, 0
-        self.gradeButtons = [[getattr(ui, f"grade{side}{at + 1}") for at in range(len(GRADES))] for side in "AB"]
-        self.preferButtons = dict(zip(PREFERENCES, (ui.preferA, ui.preferB, ui.preferNeither), strict=True))
-        self.markButtons = dict(zip(MARKS, (ui.falseButton, ui.missedButton), strict=True))
         ui.raterEdit.text = qt.QSettings().value(RATER_SETTING, "")
         actions: list[tuple[Any, Callable[[], None]]] = [
             (ui.previousButton, partial(self._step, -1)),
@@ -66,10 +63,10 @@ class ReviewPanel(Panel):
             (ui.saveButton, partial(self._endCorrection, True)),
             (ui.discardButton, partial(self._endCorrection, False)),
             *((box, self._showMasks) for box in (ui.outlineCheckBox, ui.hideCheckBox, ui.compareCheckBox)),
-            *((button, partial(self._prefer, name)) for name, button in self.preferButtons.items()),
-            *((button, partial(self._armMark, kind)) for kind, button in self.markButtons.items()),
+            *((button, partial(self._prefer, name)) for name, button in self.controls.preferences.items()),
+            *((button, partial(self.controls.armMark, kind)) for kind, button in self.controls.marks.items()),
         ]
-        for side, buttons in enumerate(self.gradeButtons):
+        for side, buttons in enumerate(self.controls.grades):
             actions += [(one, partial(self._grade, GRADES[at], side)) for at, one in enumerate(buttons)]
         for button, action in actions:
             button.connect("clicked()", self._guarded(action))
@@ -109,6 +106,7 @@ class ReviewPanel(Panel):
     def enter(self) -> None:
         self._parameters = parameters = ReviewParameters(self.parameterNode())
         self.ui.outlineCheckBox.checked, self.ui.compareCheckBox.checked = parameters.outline, parameters.compare
+        self.module.backendPanel.widget.visible = False
         if self.isCorrecting and self.sitting:
             self.views.takeLayout()
             self.sitting.runClock(True)
@@ -125,6 +123,7 @@ class ReviewPanel(Panel):
         with reporting(self.ui.statusLabel):
             self._saveComment()
         self._parameters, self._isWaiting = None, False
+        self.module.backendPanel.widget.visible = True
         self._bindKeys()
         if self.sitting:
             self.sitting.runClock(False)
@@ -162,36 +161,28 @@ class ReviewPanel(Panel):
         return run
 
     def _bindKeys(self) -> None:
-        """The review's keys, or the Segment Editor's, or none. A text field keeps its keys by itself."""
-        for shortcut in self.shortcuts:
-            shortcut.setEnabled(False)
-            shortcut.setParent(None)
-            shortcut.deleteLater()
-        self.shortcuts = []
+        """The review's keys, or the Segment Editor's, or none."""
+        self.controls.setKeys({})
         if self.editor and self.isCorrecting:
             (self.editor.resume if self._parameters else self.editor.pause)()
         if not self._parameters or not self.sitting or self.isCorrecting:
             return
         ui = self.ui
         keys: dict[str, Callable[[], None]] = {
-            "N": lambda: ui.nextButton.click(),
-            "P": lambda: ui.previousButton.click(),
-            "L": lambda: ui.lesionButton.click(),
+            "N": ui.nextButton.click,
+            "P": ui.previousButton.click,
+            "L": ui.lesionButton.click,
             "Shift+L": partial(self._stepLesion, -1),
-            "O": lambda: ui.outlineCheckBox.click(),
-            "H": lambda: ui.hideCheckBox.click(),
-            "U": lambda: ui.undoButton.click(),
+            "O": ui.outlineCheckBox.click,
+            "H": ui.hideCheckBox.click,
+            "U": ui.undoButton.click,
             "X": partial(self._markAtPointer, "false"),
             "M": partial(self._markAtPointer, "missed"),
             **{str(at + 1): partial(self._gradeByKey, at) for at in range(len(GRADES))},
         }
         if self.sitting.worklist.is_paired:
-            keys |= {key: one.click for key, one in zip("ABS", self.preferButtons.values(), strict=True)}
-        for key, action in keys.items():
-            shortcut = qt.QShortcut(qt.QKeySequence(key), slicer.util.mainWindow())
-            shortcut.autoRepeat = False  # a held key would grade cases unseen
-            shortcut.connect("activated()", self._guarded(action))
-            self.shortcuts.append(shortcut)
+            keys |= {key: one.click for key, one in zip("ABS", self.controls.preferences.values(), strict=True)}
+        self.controls.setKeys({key: self._guarded(action) for key, action in keys.items()})
 
     def _onChosen(self, text: str = "") -> None:
         """The folder or the rater may have changed."""
@@ -230,7 +221,7 @@ class ReviewPanel(Panel):
         self.loaded, self._lesion, self._isWaiting = None, 0, True
         self.ui.commentEdit.text = self.sitting.verdict.comment
         self.ui.hideCheckBox.checked = False
-        self._armMark("")
+        self.controls.armMark()
         say(self.ui.statusLabel, "")
         self.views.clear()
         if index in self._reads and not (self._reads[index].done() and self._reads[index].exception()):
@@ -239,7 +230,9 @@ class ReviewPanel(Panel):
         self._refresh()
 
     def _showWhenRead(self) -> None:
-        if self.sitting and self._isWaiting and (job := self._reads[self.sitting.index]).done():
+        if (job := self._arrived()) and not job.exception():
+            self.views.arrange(job.result())  # lets Qt run, so anything may have changed after it
+        if self.sitting and (job := self._arrived()):
             self._isWaiting = False
             with reporting(self.ui.statusLabel):
                 self.views.show(job.result())
@@ -248,47 +241,23 @@ class ReviewPanel(Panel):
                 self.sitting.runClock(True)
             self._refresh()
 
+    def _arrived(self) -> Future[LoadedCase] | None:
+        job = self._reads.get(self.sitting.index) if self.sitting and self._isWaiting else None
+        return job if job and job.done() else None
+
     def _showMasks(self) -> None:
         ui = self.ui
         self._parameters.outline, self._parameters.compare = ui.outlineCheckBox.checked, ui.compareCheckBox.checked
         if self.loaded:
             overlays = (ui.compareCheckBox.checked and self.loaded.byOutcome) or self.loaded.byLabel
             self.views.showMasks(overlays, ui.outlineCheckBox.checked, ui.hideCheckBox.checked)
-            ui.legendLabel.text = " &nbsp; ".join(
-                f'<font color="#{bytes(colour).hex()}">■</font>&nbsp;{html.escape(name)}'
-                for name, colour in overlays[0].legend[:12]
-            )
+            self.controls.showLegend(overlays[0])
 
     def _refresh(self) -> None:
-        ui, sitting, loaded = self.ui, self.sitting, self.loaded
-        ui.caseFrame.visible, ui.correctionFrame.visible = bool(sitting), self.isCorrecting
-        ui.gradingFrame.visible = ui.raterEdit.enabled = ui.folderEdit.enabled = not self.isCorrecting
-        if not sitting:
-            return
-        total, verdict, isPaired = len(sitting.worklist.cases), sitting.verdict, sitting.worklist.is_paired
-        position = _("{place} of {total}").format(place=sitting.index + 1, total=total)
-        ui.positionLabel.text = position
-        ui.caseLabel.text = _describe(sitting) + (" · " + _("loading…") if self._isWaiting else "")
-        ui.previousButton.enabled = sitting.index > 0 and not self.isCorrecting
-        ui.nextButton.enabled = sitting.index + 1 < total and not self.isCorrecting
-        ui.undoButton.enabled = bool(sitting.verdicts.history)
-        ui.legendLabel.visible, ui.compareCheckBox.visible = bool(loaded), bool(sitting.case.reference)
-        lesions = len(loaded.lesions) if loaded else 0
-        ui.lesionButton.enabled = lesions > 0
-        ui.lesionButton.text = _("Lesion {place} of {total} (L)").format(
-            place=min(self._lesion + 1, lesions), total=lesions
-        )
-        for widget in (ui.headingA, ui.headingB, ui.preferenceFrame, *self.gradeButtons[1]):
-            widget.visible = isPaired
-        for buttons, given in zip(self.gradeButtons, verdict.grades, strict=False):
-            for button, grade in zip(buttons, GRADES, strict=True):
-                button.checked = grade == given
-                button.enabled = bool(loaded) or (grade == BAD_IMAGE and not self._isWaiting)
-        for name, button in self.preferButtons.items():
-            button.checked = name == verdict.preference
-        for widget in (ui.preferenceFrame, ui.correctButton, *self.markButtons.values()):
-            widget.enabled = bool(loaded)
-        self.views.showMarks(verdict.marks if loaded else ())
+        self.controls.showMode(bool(self.sitting), self.isCorrecting)
+        if self.sitting:
+            self.controls.showCase(self.sitting, self.loaded, self._lesion, self._isWaiting)
+            self.views.showMarks(self.sitting.verdict.marks if self.loaded else ())
 
     def _step(self, step: int) -> None:
         assert self.sitting
@@ -307,7 +276,7 @@ class ReviewPanel(Panel):
         """The first key is for A and the second for B."""
         assert self.sitting
         grades = self.sitting.verdict.grades
-        self.gradeButtons[grades.index("") if "" in grades else 0][at].click()
+        self.controls.grades[grades.index("") if "" in grades else 0][at].click()
 
     def _grade(self, grade: str, side: int) -> None:
         assert self.sitting
@@ -333,12 +302,8 @@ class ReviewPanel(Panel):
         if index is not None and index != self.sitting.index:
             self._go(index)
 
-    def _armMark(self, kind: str) -> None:
-        for other, button in self.markButtons.items():
-            button.checked = button.checked and other == kind
-
     def _onClick(self, side: int, point: Sequence[float]) -> None:
-        for kind, button in self.markButtons.items():
+        for kind, button in self.controls.marks.items():
             if button.checked and self._parameters:
                 self._guarded(partial(self._mark, kind, side, point))()
 
@@ -347,10 +312,10 @@ class ReviewPanel(Panel):
         if pointer := self.views.pointer():
             self._mark(kind, *pointer)
         else:
-            self.markButtons[kind].click()
+            self.controls.marks[kind].click()
 
     def _mark(self, kind: str, side: int, point: Sequence[float]) -> None:
-        self._armMark("")
+        self.controls.armMark()
         if self.sitting and self.loaded and side < len(self.loaded.masks):
             mark = Mark(kind, side, tuple(round(float(x), 2) for x in point))
             self.sitting.record(replace(self.sitting.verdict, marks=(*self.sitting.verdict.marks, mark)))
@@ -364,7 +329,7 @@ class ReviewPanel(Panel):
             labels = readLabels(sitting.correction, self.loaded.scan)
         values = {*names, *label_values(labels), *(value for own in sitting.case.scored for value in own)}
         known = sorted(values - {sitting.worklist.ignore} | set(label_values(labels))) or [1]
-        self._armMark("")
+        self.controls.armMark()
         self.views.showMasks(self.loaded.byLabel, isOutline=False, isHidden=True)
         self.editor = self.editor or ReviewEditor(self.ui.editorHolder.layout())
         self.editor.open(self.views.nodes["Review scan 1"], labels, {v: label_name(v, names) for v in known})
@@ -379,16 +344,3 @@ class ReviewPanel(Panel):
         self.editor.close()
         self._showMasks()
         self._bindKeys()
-
-
-def _describe(sitting: Sitting) -> str:
-    """A coded worklist holds no arm and no score, so there is none to hide."""
-    case, mask = sitting.case, sitting.case.masks[0]
-    parts = [case.scan if sitting.worklist.code else case.subject, case.contrast, mask.arm]
-    if mask.dice is not None and case.reference:
-        parts.append(_("Dice {dice:.2f}").format(dice=mask.dice))
-    if mask.uncertainty is not None:
-        parts.append(_("uncertainty {value:.2f}").format(value=mask.uncertainty))
-    if sitting.correction.is_file():
-        parts.append(_("corrected"))
-    return " · ".join([*filter(None, parts), _("{count} left").format(count=len(sitting.unfinished()))])

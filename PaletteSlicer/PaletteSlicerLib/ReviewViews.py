@@ -39,9 +39,8 @@ class ReviewViews:
 
     def show(self, loaded: LoadedCase) -> None:
         self.clear()
-        sides, others = len(loaded.masks), [f"ReviewOther{at}" for at in range(1, len(loaded.scans))]
-        self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *others]
-        self._arrange(sides, others)
+        sides = len(loaded.masks)
+        self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *_otherViews(loaded)]
         volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
         for place, name in enumerate(self.names):
             at = max(place - sides + 1, 0)
@@ -146,7 +145,9 @@ class ReviewViews:
         if self._isSaving:
             self.takeLayout()
 
-    def _arrange(self, sides: int, others: list[str]) -> None:
+    def arrange(self, loaded: LoadedCase) -> None:
+        """Before `show`."""
+        sides, others = len(loaded.masks), _otherViews(loaded)
         self._layout = FIRST_LAYOUT_ID + 10 * sides + len(others)
         node = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
         if not node.IsLayoutDescription(self._layout):
@@ -232,6 +233,10 @@ def _update(node: Any, grid: Scan, array: np.ndarray) -> None:
         isWide = array.dtype.kind in "iu" and array.itemsize == 8
         slicer.util.updateVolumeFromArray(node, array.astype(np.float32) if isWide else array)
         node.GetImageData().Modified()
+
+
+def _otherViews(loaded: LoadedCase) -> list[str]:
+    return [f"ReviewOther{at}" for at in range(1, len(loaded.scans))]
 
 
 def _widget(name: str) -> Any:

@@ -77,8 +77,10 @@ class Verdicts:
 
     def record(self, case: Case, verdict: Verdict) -> None:
         self._load()  # another window may have added to the file
+        history = self.history
+        if replace(verdict, seconds=0, time="") != replace(self.of(case), seconds=0, time=""):
+            history = [*history, (case.key, self.given.get(case.key))]
         verdict = replace(verdict, time=datetime.now(UTC).isoformat(timespec="seconds"))
-        history = [*self.history, (case.key, self.given.get(case.key))]
         self._save({**self.given, case.key: verdict}, history[-UNDO_STEPS:])
 
     def undo(self) -> str | None:

@@ -5,6 +5,7 @@ import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ class Case:
     scored: tuple[tuple[int, ...], ...] = ()
     dataset: str = ""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Tells it from the other cases of its worklist, and is fit for a file name."""
         made = [(mask.arm, mask.train_contrast, mask.seed, mask.file.name) for mask in self.masks]

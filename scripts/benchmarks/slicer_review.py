@@ -1,0 +1,67 @@
+"""Times Review's next case, and counts nodes and memory, over 200 cases. Linux only.
+
+Slicer --no-splash --additional-module-paths PaletteSlicer \
+    --python-script scripts/benchmarks/slicer_review.py -- RESULTS
+"""
+
+import os
+import statistics
+import sys
+import time
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import qt
+import slicer
+
+from palettelab.review.worklist import write_worklist
+from PaletteSlicerLib import Batch
+from PaletteSlicerLib.ReviewLogic import ReviewRequest, makeWorklist
+
+CASES = 200
+
+
+def prefetch(panel: Any) -> float:
+    """Let the next case be read, and return the longest that the window was kept from its events."""
+    longest = 0.0
+    while panel.thread.isBusy:
+        start = time.perf_counter()
+        slicer.app.processEvents()
+        longest = max(longest, time.perf_counter() - start)
+    return longest
+
+
+def main() -> None:
+    worklist = makeWorklist(ReviewRequest(Path(sys.argv[-1])))
+    cases = [replace(case, scan=str(at)) for at, case in enumerate(islice(cycle(worklist.cases), CASES + 1))]
+    slicer.util.selectModule("PaletteSlicer")
+    panel = slicer.util.getModuleWidget("PaletteSlicer").showTab("Review")
+    rater = panel.ui.raterEdit.text
+    with TemporaryDirectory() as folder:
+        write_worklist(Path(folder), replace(worklist, cases=tuple(cases)))
+        panel.ui.raterEdit.text = "benchmark"
+        panel.openReview(Path(folder))
+        prefetch(panel)
+        times: dict[str, list[float]] = {"grade and show": [], "with drawing": [], "freeze in prefetch": []}
+        for done in range(1, CASES + 1):
+            start = time.perf_counter()
+            panel.ui.gradeA1.click()
+            times["grade and show"].append(time.perf_counter() - start)
+            for name in panel.views.names:
+                slicer.app.layoutManager().sliceWidget(name).sliceView().forceRender()
+            times["with drawing"].append(time.perf_counter() - start)
+            times["freeze in prefetch"].append(prefetch(panel))
+            if done == 10 or done % 50 == 0:
+                memory = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+                print(f"{done} cases: {slicer.mrmlScene.GetNumberOfNodes()} nodes, {memory / 1e6:.0f} MB")
+        panel.ui.folderEdit.currentPath = ""
+    qt.QSettings().setValue("PaletteSlicer/Rater", rater)
+    for name, seconds in times.items():
+        print(f"{name}: median {statistics.median(seconds):.3f} s, longest {max(seconds):.3f} s")
+
+
+if __name__ == "__main__":
+    Batch.run(main)
