@@ -25,7 +25,9 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("-n", "--count", type=int, help="only the first cases")
     parser.add_argument("--order", choices=ORDERS, default="", help="by default the first that is possible")
-    parser.add_argument("--scans", type=Path, metavar="DIR", help="where the scans are, if they are not found")
+    parser.add_argument(
+        "--scans", type=Path, metavar="DIR", help="where the scans are, if they are not found"
+    )
     parser.add_argument("--references", type=Path, metavar="DIR", help="for a folder of segmentations")
     for column in FILTERS:
         parser.add_argument(f"--{column.replace('_', '-')}", default="", help="only these cases of a study")
@@ -36,7 +38,9 @@ def main() -> None:
     request = ReviewRequest(options.source, options.scans, options.references, selection, options.order)
     if (options.source / WORKLIST).is_file():
         if request != ReviewRequest(options.source):
-            raise UserError(f"{options.source}: is a review, whose cases and order are settled. Give only -n.")
+            raise UserError(
+                f"{options.source}: is a review, whose cases and order are settled. Give only -n."
+            )
         worklist = read_worklist(options.source)
     else:
         if options.scans and is_study(options.source):

@@ -19,12 +19,11 @@ EFFECTS = ("Paint", "Draw", "Erase", "Level tracing", "Islands", "Scissors", "Sm
 class ReviewEditor:
     def __init__(self, layout: Any) -> None:
         self.widget = slicer.qMRMLSegmentEditorWidget()
-        for part in ("segmentationNodeSelector", "sourceVolumeNodeSelector", "maskingSection"):
+        for part in ("segmentationNodeSelector", "sourceVolumeNodeSelector", "show3DButton"):
             setattr(self.widget, f"{part}Visible", False)
         for part in ("specifyGeometryButton", "addRemoveSegmentButtons", "switchToSegmentationsButton"):
             setattr(self.widget, f"{part}Visible", False)
-        self.widget.unorderedEffectsVisible = self.widget.autoShowSourceVolumeNode = False
-        self.widget.setEffectNameOrder(list(EFFECTS))
+        self.widget.autoShowSourceVolumeNode = False
         self.widget.setMaximumNumberOfUndoStates(10)
         layout.addWidget(self.widget)
         self.segmentation: Any = None
@@ -34,7 +33,9 @@ class ReviewEditor:
     def open(self, volume: Any, labels: np.ndarray, names: Mapping[int, str]) -> None:
         """`names` has every label that may be painted, and so all of those in `labels`."""
         self._names = names
-        self.segmentation = node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", _("Correction"))
+        self.segmentation = node = slicer.mrmlScene.AddNewNodeByClass(
+            "vtkMRMLSegmentationNode", _("Correction")
+        )
         node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
         shared, ijkToRas = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
@@ -48,12 +49,16 @@ class ReviewEditor:
             segment.SetName(name)
             segment.SetColor(*np.divide(label_colour(value), 255))
             segment.SetLabelValue(value)
-            segment.AddRepresentation(slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(), shared)
+            segment.AddRepresentation(
+                slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(), shared
+            )
             node.GetSegmentation().AddSegment(segment, _segmentId(value))
         self._settings = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
         self._settings.SetSaveWithScene(False)
         self.widget.setMRMLSegmentEditorNode(self._settings)
         self.widget.setMRMLScene(slicer.mrmlScene)
+        self.widget.setEffectNameOrder(list(EFFECTS))
+        self.widget.unorderedEffectsVisible = self.widget.maskingSectionVisible = False
         self.widget.setSegmentationNode(node)
         self.widget.setSourceVolumeNode(volume)
         self.widget.setCurrentSegmentID(_segmentId(next(iter(names))))
@@ -69,18 +74,27 @@ class ReviewEditor:
         for segmentId in segments.GetSegmentIDs():
             name = segments.GetSegment(segmentId).GetName()
             if not (value := byId.get(segmentId) or byName.get(name)):
-                message = _("The segment '{name}' is none of this review's labels. Rename it to one of: {known}.")
+                message = _(
+                    "The segment '{name}' is none of this review's labels. Rename it to one of: {known}."
+                )
                 raise UserError(message.format(name=name, known=", ".join(byName)))
             ids.InsertNextValue(segmentId)
             values.InsertNextValue(value)
         shape, merged = slicer.util.arrayFromVolume(volume).shape, slicer.vtkOrientedImageData()
         if ids.GetNumberOfValues():
             slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
-                self.segmentation, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, values
+                self.segmentation,
+                volume,
+                ids,
+                slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY,
+                merged,
+                values,
             )
         if merged.IsEmpty() or merged.GetPointData().GetScalars() is None:
             return np.zeros(shape, np.uint8)
-        return as_labels(vtk_to_numpy(merged.GetPointData().GetScalars()).reshape(shape), _("Correction")).copy()
+        return as_labels(
+            vtk_to_numpy(merged.GetPointData().GetScalars()).reshape(shape), _("Correction")
+        ).copy()
 
     def resume(self) -> None:
         self.widget.installKeyboardShortcuts()

@@ -1,9 +1,10 @@
-"""A review's images, through the SimpleITK that Slicer ships with. It needs no scene, so a thread can run it."""
+"""A review's images, through the SimpleITK that Slicer ships with. A thread can run all of it."""
 
 import gzip
 import math
 import zlib
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import SimpleITK
 
 from palettelab.files import UserError, require_file
 from palettelab.files.atomic import staged_files
-from palettelab.metrics.labelmaps import as_labels
+from palettelab.metrics.labelmaps import as_labels, bounding_box
 from palettelab.review import overlays
 from palettelab.review.overlays import Overlay
 from palettelab.review.worklist import Case, Worklist
@@ -53,7 +54,10 @@ class Scan:
 
 @dataclass(frozen=True)
 class LoadedCase:
-    """`scans` and `windows` start with the case's own contrast. `lesions` are points in RAS."""
+    """`scans` and `windows` start with the case's own contrast. `lesions` are points in RAS.
+
+    `corners` are those of the box around every labelled voxel, in RAS too.
+    """
 
     case: Case
     scans: list[tuple[str, Scan]]
@@ -62,6 +66,7 @@ class LoadedCase:
     byLabel: list[Overlay]
     byOutcome: list[Overlay]
     lesions: list[np.ndarray]
+    corners: list[np.ndarray]
 
     @property
     def scan(self) -> Scan:
@@ -118,6 +123,8 @@ def loadCase(worklist: Worklist, case: Case) -> LoadedCase:
         byOutcome = [overlays.by_outcome(mask, reference, case.scored, worklist.ignore) for mask in masks]
         wanted = (overlays.comparable(reference, case.scored) != 0) & (reference != (worklist.ignore or 0))
     centres = overlays.lesion_centres(masks, wanted, 2 - scan.sliceAxis)
+    box = bounding_box(np.logical_or.reduce([one for one in (*masks, wanted) if one is not None]))
+    corners = product(*((side.start - 1, side.stop) for side in box)) if box else ()
     return LoadedCase(
         case=case,
         scans=scans,
@@ -126,6 +133,7 @@ def loadCase(worklist: Worklist, case: Case) -> LoadedCase:
         byLabel=overlays.by_label(masks, worklist.label_names),
         byOutcome=byOutcome,
         lesions=[(scan.ijkToRas @ (*centre[::-1], 1))[:3] for centre in centres],
+        corners=[(scan.ijkToRas @ (*corner[::-1], 1))[:3] for corner in corners],
     )
 
 

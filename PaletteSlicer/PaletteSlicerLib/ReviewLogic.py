@@ -38,7 +38,9 @@ def makeWorklist(request: ReviewRequest, progress: Progress = silent) -> Worklis
     if is_study(request.source):
         worklist = Study(request.source).worklist(request.selection)
     elif request.selection != Selection():
-        raise UserError(f"{request.source}: is not a study's results, so it has no arms or contrasts to choose.")
+        raise UserError(
+            f"{request.source}: is not a study's results, so it has no arms or contrasts to choose."
+        )
     else:
         worklist = folder_worklist(request.source, request.scans, request.references)
         if request.order in ("", "worst"):

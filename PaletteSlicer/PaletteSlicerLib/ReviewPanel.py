@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
@@ -105,7 +104,10 @@ class ReviewPanel(Panel):
 
     def enter(self) -> None:
         self._parameters = parameters = ReviewParameters(self.parameterNode())
-        self.ui.outlineCheckBox.checked, self.ui.compareCheckBox.checked = parameters.outline, parameters.compare
+        self.ui.outlineCheckBox.checked, self.ui.compareCheckBox.checked = (
+            parameters.outline,
+            parameters.compare,
+        )
         self.module.backendPanel.widget.visible = False
         if self.isCorrecting and self.sitting:
             self.views.takeLayout()
@@ -119,7 +121,7 @@ class ReviewPanel(Panel):
         self._bindKeys()
 
     def exit(self) -> None:
-        """The views stay up in other modules, such as Volumes for its presets, but not in other tabs."""
+        """The views stay up in other modules, such as Markups to measure, but not in other tabs."""
         with reporting(self.ui.statusLabel):
             self._saveComment()
         self._parameters, self._isWaiting = None, False
@@ -181,7 +183,9 @@ class ReviewPanel(Panel):
             **{str(at + 1): partial(self._gradeByKey, at) for at in range(len(GRADES))},
         }
         if self.sitting.worklist.is_paired:
-            keys |= {key: one.click for key, one in zip("ABS", self.controls.preferences.values(), strict=True)}
+            keys |= {
+                key: one.click for key, one in zip("ABS", self.controls.preferences.values(), strict=True)
+            }
         self.controls.setKeys({key: self._guarded(action) for key, action in keys.items()})
 
     def _onChosen(self, text: str = "") -> None:
@@ -247,7 +251,10 @@ class ReviewPanel(Panel):
 
     def _showMasks(self) -> None:
         ui = self.ui
-        self._parameters.outline, self._parameters.compare = ui.outlineCheckBox.checked, ui.compareCheckBox.checked
+        self._parameters.outline, self._parameters.compare = (
+            ui.outlineCheckBox.checked,
+            ui.compareCheckBox.checked,
+        )
         if self.loaded:
             overlays = (ui.compareCheckBox.checked and self.loaded.byOutcome) or self.loaded.byLabel
             self.views.showMasks(overlays, ui.outlineCheckBox.checked, ui.hideCheckBox.checked)
@@ -321,7 +328,7 @@ class ReviewPanel(Panel):
             self.sitting.record(replace(self.sitting.verdict, marks=(*self.sitting.verdict.marks, mark)))
 
     def _correct(self) -> None:
-        """Go on with an earlier correction, or begin from the mask: of two, from B only if it is preferred."""
+        """Go on with an earlier correction, or begin from the mask: of two, from B if it is preferred."""
         assert self.sitting and self.loaded
         sitting, names = self.sitting, self.sitting.worklist.label_names
         labels = self.loaded.masks[sitting.verdict.preference == "B"]

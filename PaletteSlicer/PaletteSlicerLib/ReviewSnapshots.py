@@ -34,7 +34,9 @@ def snapshot(loaded: LoadedCase) -> Image.Image:
     """The bare scan, then the scan under each mask, with a legend below."""
     overlays, (low, high) = loaded.byOutcome or loaded.byLabel, loaded.windows[0]
     pixels, size = _cut(loaded, loaded.scan.array)
-    grey = np.clip((np.nan_to_num(pixels.astype(float)) - low) / (high - low), 0, 1)[..., None] * np.full(3, 255)
+    grey = np.clip((np.nan_to_num(pixels.astype(float)) - low) / (high - low), 0, 1)[..., None] * np.full(
+        3, 255
+    )
     colours = np.array([(0, 0, 0), *(colour for _name, colour in overlays[0].legend)])
     panels = [(f"{loaded.case.subject}  {loaded.case.own_contrast}", grey)]
     for side, overlay in enumerate(overlays):

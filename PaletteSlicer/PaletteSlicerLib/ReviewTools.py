@@ -115,7 +115,9 @@ class ReviewTools:
             source=source,
             scans=pathIn(ui.scansEdit),
             references=pathIn(ui.referencesEdit),
-            selection=Selection(**{key: box.currentText for key, box in boxes.items() if box.currentIndex > 0}),
+            selection=Selection(
+                **{key: box.currentText for key, box in boxes.items() if box.currentIndex > 0}
+            ),
             order=("", *ORDERS)[ui.orderBox.currentIndex],
             limit=ui.limitBox.value or None,
             showReferences=ui.referencesCheckBox.checked,
@@ -135,7 +137,10 @@ class ReviewTools:
         with reporting(self.ui.statusLabel):
             study = Study(source) if source and is_study(source) else None
         for column, name in BOXES.items():
-            box, choices = getattr(self.ui, name), study.choices(column.replace("against", "arm")) if study else []
+            box, choices = (
+                getattr(self.ui, name),
+                study.choices(column.replace("against", "arm")) if study else [],
+            )
             box.clear()
             box.addItems([_("None") if column == "against" else _("All"), *choices])
             box.visible = getattr(self.ui, f"{name}Label").visible = len(choices) > 1

@@ -44,9 +44,9 @@ class ReviewViews:
         volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
         for place, name in enumerate(self.names):
             at = max(place - sides + 1, 0)
-            prefix = f"{'AB'[place]}: " if sides == 2 and place < 2 else ""
+            prefix = _("Mask {side}, ").format(side="AB"[place]) if sides == 2 and place < 2 else ""
             self._fill(name, volumes[at], prefix + loaded.scans[at][0])
-        self._frame(loaded.scan, volumes[0])
+        self._frame(loaded, volumes[0])
         if loaded.lesions:
             self.centre(loaded.lesions[0])
 
@@ -152,8 +152,9 @@ class ReviewViews:
         node = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
         if not node.IsLayoutDescription(self._layout):
             outer, inner = ("vertical", "horizontal") if sides == 2 else ("horizontal", "vertical")
+            item = '<item splitSize="{}"><layout type="{}">{}</layout></item>'
             groups = "".join(
-                f'<item splitSize="{size}"><layout type="{inner}">{"".join(map(_view, names))}</layout></item>'
+                item.format(size, inner, "".join(map(_view, names)))
                 for names, size in ((MASK_VIEWS[:sides], 640), (others, 360))
                 if names
             )
@@ -164,8 +165,11 @@ class ReviewViews:
 
     def _node(self, nodeClass: str, name: str) -> Any:
         if name not in self.nodes or not self.nodes[name].GetScene():
-            self.nodes[name] = node = slicer.mrmlScene.AddNewNodeByClass(nodeClass, name)
+            self.nodes[name] = node = getattr(slicer, nodeClass)()
+            node.SetName(name)
             node.SetSaveWithScene(False)
+            node.SetHideFromEditors(True)  # or a saved scene lists it as an empty item
+            slicer.mrmlScene.AddNode(node)
             if node.IsA("vtkMRMLDisplayableNode"):
                 node.CreateDefaultDisplayNodes()
                 node.GetDisplayNode().SetSaveWithScene(False)
@@ -207,9 +211,13 @@ class ReviewViews:
 
     def _clicked(self, name: str, interactor: Any) -> None:
         xyToRas = _widget(name).mrmlSliceNode().GetXYToRAS()
-        self._onClick(MASK_VIEWS.index(name), xyToRas.MultiplyPoint((*interactor.GetEventPosition(), 0, 1))[:3])
+        self._onClick(
+            MASK_VIEWS.index(name), xyToRas.MultiplyPoint((*interactor.GetEventPosition(), 0, 1))[:3]
+        )
 
-    def _frame(self, scan: Scan, volume: Any) -> None:
+    def _frame(self, loaded: LoadedCase, volume: Any) -> None:
+        """Fit the scan, or more if a view centred on the first lesion would leave out another."""
+        scan = loaded.scan
         first = _widget(self.names[0]).mrmlSliceNode()
         normal = np.abs(scan.ijkToRas[:3, scan.sliceAxis]).argmax()
         first.SetOrientation(("Sagittal", "Coronal", "Axial")[normal])
@@ -217,6 +225,9 @@ class ReviewViews:
         _widget(self.names[0]).sliceLogic().FitSliceToBackground()
         _widget(self.names[0]).sliceLogic().SnapSliceOffsetToIJK()
         side = min(first.GetFieldOfView()[:2])
+        if loaded.lesions:
+            inPlane = slicer.util.arrayFromVTKMatrix(first.GetSliceToRAS())[:3, :2]
+            side = max(side, 2 * np.abs((loaded.corners - loaded.lesions[0]) @ inPlane).max())
         for name in self.names:
             node = _widget(name).mrmlSliceNode()
             size = np.array(node.GetDimensions()[:2])

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import sys
+import time
 
 import numpy as np
 import qt
@@ -83,10 +84,16 @@ def check_keys_grade_and_undo_but_not_while_typing_and_a_review_resumes():
     panel = open_review("Grader")
     press(panel, "n1 up", panel.ui.commentEdit)
     assert (panel.ui.positionLabel.text, panel.ui.commentEdit.text) == ("1 of 4", "n1 up")
+    time.sleep(0.2)
     press(panel, "325")
-    assert [one and one["grades"] for one in on_disk(panel)] == [["major edits"], ["minor edits"], ["bad image"], None]
+    assert [one and one["grades"] for one in on_disk(panel)] == [
+        ["major edits"],
+        ["minor edits"],
+        ["bad image"],
+        None,
+    ]
     assert on_disk(panel)[0]["comment"] == "n1 up" and on_disk(panel)[1]["comment"] == ""
-    assert on_disk(panel)[0]["seconds"] > 0
+    assert on_disk(panel)[0]["seconds"] >= 0.2
     press(panel, "u")
     assert panel.ui.positionLabel.text == "3 of 4" and on_disk(panel)[2] is None
     panel = open_review("grader")
@@ -136,7 +143,9 @@ def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     brush = effect.defaultModifierLabelmap()
     for voxel in np.argwhere(EXPECTED["truth"] == 3):
         brush.SetScalarComponentFromFloat(*map(int, voxel), 0, 1)
-    effect.modifySelectedSegmentByLabelmap(brush, slicer.qSlicerSegmentEditorAbstractEffect.ModificationModeAdd)
+    effect.modifySelectedSegmentByLabelmap(
+        brush, slicer.qSlicerSegmentEditorAbstractEffect.ModificationModeAdd
+    )
     node.GetDisplayNode().SetAllSegmentsVisibility(False)
     node.GetSegmentation().GetSegment("label-7").SetName("renamed")
     stray = node.GetSegmentation().AddEmptySegment("", "stray")
@@ -168,13 +177,18 @@ def check_a_blinded_export_is_graded_and_merged():
         texts = [ui.caseLabel.text, ui.legendLabel.text, *volume_names()]
         texts += [caption.GetText(7) for caption in panel.views.captions.values()]
         assert not any(secret in text for text in texts for secret in ("steady", "shaky", "Smith", "Dice"))
-        a, b = (slicer.util.arrayFromVolume(shown(name))[18:, 22:, 18:].sum() for name in ("ReviewA", "ReviewB"))
+        a, b = (
+            slicer.util.arrayFromVolume(shown(name))[18:, 22:, 18:].sum() for name in ("ReviewA", "ReviewB")
+        )
         press(panel, "14a" if a < b else "41b")
     ui.returnedEdit.currentPath = str(sent.parent)
     ui.mergeButton.click()
     settle(panel)
     with (sent.parent / "merged-1/acceptance.csv").open() as file:
-        assert {row["arm"]: row["acceptance"] for row in csv.DictReader(file)} == {"steady": "1.0", "shaky": "0.0"}
+        assert {row["arm"]: row["acceptance"] for row in csv.DictReader(file)} == {
+            "steady": "1.0",
+            "shaky": "0.0",
+        }
     assert "steady on T1w: 100% accepted" in ui.statusLabel.text
     ui.startButton.click()
     settle(panel)

@@ -36,7 +36,10 @@ def simulated_study(root, subjects=4):
         labels = f"cohort/derivatives/labels/sub-{subject}/anat/sub-{subject}_dseg.nii.gz"
         save(root / labels, truth(number), AFFINE)
         for contrast in LEVELS:
-            name, image = f"{subject}_{contrast}", f"cohort/sub-{subject}/anat/sub-{subject}_{contrast}.nii.gz"
+            name, image = (
+                f"{subject}_{contrast}",
+                f"cohort/sub-{subject}/anat/sub-{subject}_{contrast}.nii.gz",
+            )
             scan = nib.load(save(root / image, phantom(number, contrast=contrast)[0], AFFINE))
             scan.header["descrip"] = scan.header["aux_file"] = scan.header["db_name"] = b"Smith 1961"
             scan.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"Smith, Jane"))

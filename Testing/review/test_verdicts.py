@@ -84,7 +84,9 @@ def test_returned_folders_merge_under_their_true_names(results, tmp_path):
             grades += own
             sitting.moveTo(index)
             mark = Mark("missed", arms.index("shaky"), (1, 2, 3))
-            sitting.record(Verdict(tuple(GRADES[g] for g in own), "AB"[arms.index("steady")], "=1+1", (mark,)))
+            sitting.record(
+                Verdict(tuple(GRADES[g] for g in own), "AB"[arms.index("steady")], "=1+1", (mark,))
+            )
     sitting.saveCorrection(readScan(sitting.case.image), truth(number).T)
     shutil.copytree(tmp_path / "back/Ann", tmp_path / "back/Ann again")
     with pytest.raises(UserError, match="is coded"):
@@ -96,9 +98,15 @@ def test_returned_folders_merge_under_their_true_names(results, tmp_path):
         ("steady", "this", "0"),
         ("shaky", "other", "1"),
     }
-    found = [(row["arm"], row["contrast"], row["subjects"], row["acceptance"]) for row in tables["acceptance.csv"]]
-    assert found == [(arm, c, 4, rate) for arm, rate in (("shaky", 0), ("steady", 0.75)) for c in ("T1w", "T2w")]
-    assert [(row["arm"], row["preference"], row["worse"]) for row in tables["preference.csv"]] == [("shaky", 0, 8)] * 2
+    found = [
+        (row["arm"], row["contrast"], row["subjects"], row["acceptance"]) for row in tables["acceptance.csv"]
+    ]
+    assert found == [
+        (arm, c, 4, rate) for arm, rate in (("shaky", 0), ("steady", 0.75)) for c in ("T1w", "T2w")
+    ]
+    assert [(row["arm"], row["preference"], row["worse"]) for row in tables["preference.csv"]] == [
+        ("shaky", 0, 8)
+    ] * 2
     [agreement] = tables["agreement.csv"]
     assert agreement["kappa"] == pytest.approx(cohen_kappa_score(*given.values()))
     assert agreement["acceptance_kappa"] == pytest.approx(cohen_kappa_score(*np.less([*given.values()], 2)))

@@ -34,8 +34,10 @@ def test_a_study_is_listed_worst_first_with_its_other_contrasts(results):
     worklist = makeWorklist(ReviewRequest(results, selection=STEADY, limit=3))
     assert [case.subject for case in worklist.cases] == ["Smith3", "Smith2", "Smith1"]
     assert worklist.label_names == NAMES
-    assert [(name, path.name) for name, path in worklist.cases[0].others] == [("T1w", "sub-Smith3_T1w.nii.gz")]
-    with pytest.raises(UserError, match="no arm 'stedy'. Did you mean 'steady'"):
+    assert [(name, path.name) for name, path in worklist.cases[0].others] == [
+        ("T1w", "sub-Smith3_T1w.nii.gz")
+    ]
+    with pytest.raises(UserError, match=r"no arm 'stedy'\. Did you mean 'steady'"):
         Study(results).worklist(Selection(arm="stedy"))
     with pytest.raises(UserError, match="how certain"):
         worklist.arranged("uncertain")
@@ -118,7 +120,7 @@ def test_predictions_come_least_certain_first_and_find_moved_scans(results):
         row = {"prediction": f"{name}_pred.nii.gz", "image": image, "case_uncertainty": doubt}
         rows += [{**row, "label": value, "label_name": text} for value, text in NAMES.items()]
     write_table(folder / "volumes.csv", COLUMNS, rows)
-    with pytest.raises(UserError, match="line 3: the scan .* is not there"):
+    with pytest.raises(UserError, match=r"line 3: the scan .* is not there"):
         folder_worklist(folder)
     worklist = makeWorklist(ReviewRequest(folder, cohort))
     assert [case.subject for case in worklist.cases] == ["sub-Smith1", "sub-Smith0", "sub-Smith2"]
@@ -145,7 +147,9 @@ def test_any_folder_is_matched_by_its_names(tmp_path, scans, masks, folders):
             (tmp_path / pattern.format(name)).touch()
     cases = folder_worklist(*(tmp_path / folder for folder in folders)).cases
     found = {case.masks[0].file: [case.image, *(path for _, path in case.others)] for case in cases}
-    assert found == {tmp_path / masks.format(n): [tmp_path / one.format(n) for one in scans] for n in ("p1", "p10")}
+    assert found == {
+        tmp_path / masks.format(n): [tmp_path / one.format(n) for one in scans] for n in ("p1", "p10")
+    }
     assert {case.subject.removeprefix("sub-") for case in cases} == {"p1", "p10"}
 
 

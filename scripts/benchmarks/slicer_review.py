@@ -1,12 +1,12 @@
 """Times Review's next case, and counts nodes and memory, over 200 cases. Linux only.
 
 Slicer --no-splash --additional-module-paths PaletteSlicer \
-    --python-script scripts/benchmarks/slicer_review.py -- RESULTS
+    --python-script scripts/benchmarks/slicer_review.py -- RESULTS [-n 200]
 """
 
+import argparse
 import os
 import statistics
-import sys
 import time
 from dataclasses import replace
 from itertools import cycle, islice
@@ -21,8 +21,6 @@ from palettelab.review.worklist import write_worklist
 from PaletteSlicerLib import Batch
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, makeWorklist
 
-CASES = 200
-
 
 def prefetch(panel: Any) -> float:
     """Let the next case be read, and return the longest that the window was kept from its events."""
@@ -35,8 +33,14 @@ def prefetch(panel: Any) -> float:
 
 
 def main() -> None:
-    worklist = makeWorklist(ReviewRequest(Path(sys.argv[-1])))
-    cases = [replace(case, scan=str(at)) for at, case in enumerate(islice(cycle(worklist.cases), CASES + 1))]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="a study's results, or a folder of scans and segmentations")
+    parser.add_argument("-n", type=int, default=200)
+    options = Batch.parse(parser)
+    worklist = makeWorklist(ReviewRequest(options.source))
+    cases = [
+        replace(case, scan=str(at)) for at, case in enumerate(islice(cycle(worklist.cases), options.n + 1))
+    ]
     slicer.util.selectModule("PaletteSlicer")
     panel = slicer.util.getModuleWidget("PaletteSlicer").showTab("Review")
     rater = panel.ui.raterEdit.text
@@ -46,7 +50,7 @@ def main() -> None:
         panel.openReview(Path(folder))
         prefetch(panel)
         times: dict[str, list[float]] = {"grade and show": [], "with drawing": [], "freeze in prefetch": []}
-        for done in range(1, CASES + 1):
+        for done in range(1, options.n + 1):
             start = time.perf_counter()
             panel.ui.gradeA1.click()
             times["grade and show"].append(time.perf_counter() - start)

@@ -46,7 +46,9 @@ def export(worklist: Worklist, folder: Path, rewrite: Rewrite, progress: Progres
             write_worklist(stage, replace(worklist, title="Coded review", cases=tuple(coded), code=code))
             for path in stage.rglob("*"):
                 os.utime(path, (_ONE_TIME, _ONE_TIME))
-            write_part(key, "key", dump_worklist(replace(worklist, cases=tuple(cases), code=code), key.parent))
+            write_part(
+                key, "key", dump_worklist(replace(worklist, cases=tuple(cases), code=code), key.parent)
+            )
     except BaseException:
         key.unlink(missing_ok=True)
         raise

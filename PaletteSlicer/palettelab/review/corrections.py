@@ -25,11 +25,15 @@ def scan_for_training(case: Case, correction: Path) -> Path:
 
 def write_cohort(folder: Path, corrections: Iterable[tuple[Case, Path]], names: Mapping[int, str]) -> Path:
     """List the corrections that exist. Of those of one scan, under several arms, the newest counts."""
-    existing = sorted((one for one in corrections if one[1].is_file()), key=lambda one: one[1].stat().st_mtime)
+    existing = sorted(
+        (one for one in corrections if one[1].is_file()), key=lambda one: one[1].stat().st_mtime
+    )
     rows = {}
     for case, labels in existing:
         images = [(case.own_contrast, scan_for_training(case, labels)), *case.others[: case.channels]]
-        for source, (contrast, image) in zip([case.image, *(one for _, one in images[1:])], images, strict=True):
+        for source, (contrast, image) in zip(
+            [case.image, *(one for _, one in images[1:])], images, strict=True
+        ):
             rows[source] = {
                 "subject": case.subject,
                 "contrast": contrast,
@@ -39,5 +43,7 @@ def write_cohort(folder: Path, corrections: Iterable[tuple[Case, Path]], names: 
     with staged_files(folder) as stage:
         write_table(stage / COHORT, ("subject", "contrast", "image", "labels"), rows.values())
         with (stage / "dseg.tsv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerows([("index", "name"), *names.items()])
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(
+                [("index", "name"), *names.items()]
+            )
     return folder / COHORT

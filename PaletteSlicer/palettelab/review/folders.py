@@ -124,7 +124,9 @@ def _with_references(cases: list[Case], folder: Path) -> list[Case]:
         raise UserError(f"{folder}: no file here is named like one of the scans, such as {images[0].name}.")
     chosen = {}
     for image, paths in found.items():  # a scan's own file comes before one that its subject's scans share
-        own = [path for path in paths if _LABEL_ENDING.sub("", image_stem(path)) == image_stem(image)] or paths
+        own = [
+            path for path in paths if _LABEL_ENDING.sub("", image_stem(path)) == image_stem(image)
+        ] or paths
         if len(own) > 1:
             raise UserError(f"{own[0]} and {own[1]} could both be the reference of {image.name}. Keep one.")
         chosen[image] = own[0]
@@ -163,7 +165,9 @@ def _images(folder: Path, pattern: str = "**/*") -> list[Path]:
         path
         for path in sorted(folder.glob(pattern))
         if path.name.lower().endswith(ENDINGS)
-        and not any(p.startswith(".") or p in (REVIEWS, "probabilities") for p in path.relative_to(folder).parts)
+        and not any(
+            p.startswith(".") or p in (REVIEWS, "probabilities") for p in path.relative_to(folder).parts
+        )
     ]
 
 
@@ -186,4 +190,5 @@ def _names(*folders: Path | None) -> dict[int, str]:
     places = [folder / sub / "dseg.tsv" for folder in folders if folder for sub in ("", "derivatives/labels")]
     table = next(filter(Path.is_file, places), None)
     rows = read_table(table, ("index", "name")) if table else []
-    return {int(row["index"]): row["name"] for row in rows if row["index"].isdecimal() and int(row["index"])}
+    numbered = ((row.number("index"), row["name"]) for row in rows)
+    return {int(index): name for index, name in numbered if index.is_integer() and index > 0 and name}

@@ -5,7 +5,7 @@ test set that lies elsewhere takes a second answer. `Locator` then turns the pat
 """
 
 from collections import defaultdict
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from palettelab.files import UserError
@@ -63,7 +63,8 @@ def _groups(results: Path) -> list[list[str]]:
 
 def _move(paths: list[str], folder: Path) -> tuple[str, Path] | None:
     """Only folders that all the paths share are replaced, so that one scan is never taken for another."""
-    shared = commonprefix(paths).split("/")[:-1]
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
     for depth in range(len(shared) + 1):
         start = "".join(f"{part}/" for part in shared[:depth])
         if ".." in shared[depth:]:

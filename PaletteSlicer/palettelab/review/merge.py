@@ -15,8 +15,16 @@ from palettelab.review.agreement import kappa, share
 from palettelab.review.blinding import KEY_ENDING, read_key
 from palettelab.review.corrections import correction_file, write_cohort
 from palettelab.review.store import relative
-from palettelab.review.verdicts import ACCEPTED, BAD_IMAGE, GRADES, MARKS, VERDICTS, Verdict
-from palettelab.review.verdicts import rater_name, read_verdicts
+from palettelab.review.verdicts import (
+    ACCEPTED,
+    BAD_IMAGE,
+    GRADES,
+    MARKS,
+    VERDICTS,
+    Verdict,
+    rater_name,
+    read_verdicts,
+)
 from palettelab.review.worklist import WORKLIST, Case, Worklist, read_worklist
 
 Record = dict[str, Any]
@@ -181,7 +189,9 @@ def _agreement(rows: Sequence[Record]) -> list[Record]:
         grades[row["rater"]][_item(row)] = GRADES.index(row["grade"])
     records = []
     for first, second in combinations(sorted(grades), 2):
-        if pairs := [(one, grades[second][item]) for item, one in grades[first].items() if item in grades[second]]:
+        if pairs := [
+            (one, grades[second][item]) for item, one in grades[first].items() if item in grades[second]
+        ]:
             graded = [pair for pair in pairs if GRADES.index(BAD_IMAGE) not in pair]
             accepted = [(int(a < len(ACCEPTED)), int(b < len(ACCEPTED))) for a, b in graded]
             records.append(

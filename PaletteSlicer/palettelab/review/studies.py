@@ -40,9 +40,8 @@ class Study:
         self.manifest = manifest = read_document(results / MANIFEST, "study")
         # The first format had one training contrast and one dataset.
         self.folders = {
-            _run_key(
-                {**manifest, **run, "fold": "ensemble" if run["fold"] is None else run["fold"]}
-            ): results / run["folder"]
+            _run_key({**manifest, **run, "fold": "ensemble" if run["fold"] is None else run["fold"]}): results
+            / run["folder"]
             for run in manifest["runs"]
         }
         rows = read_table(results / "scores.csv", (*_RUN, "contrast", "label", "dice", "scan"))
@@ -56,7 +55,9 @@ class Study:
         if selection.against:
             if spelling(selection.arm) in ("", spelling(selection.against)):
                 raise UserError(f"{self.results}: an A/B review needs two different arms.")
-            rivals = {_pair_key(case): case for case in self._cases(replace(selection, arm=selection.against))}
+            rivals = {
+                _pair_key(case): case for case in self._cases(replace(selection, arm=selection.against))
+            }
             cases = [_pair(case, rivals[_pair_key(case)]) for case in cases if _pair_key(case) in rivals]
         if not cases:
             raise UserError(f"{self.results}: no scan fits all of these choices.")

@@ -46,7 +46,9 @@ class Verdict:
 
     @property
     def is_complete(self) -> bool:
-        return all(self.grades) and (len(self.grades) == 1 or BAD_IMAGE in self.grades or bool(self.preference))
+        return all(self.grades) and (
+            len(self.grades) == 1 or BAD_IMAGE in self.grades or bool(self.preference)
+        )
 
     def graded(self, grade: str, side: int) -> "Verdict":
         """An image is bad for both of its masks, or for neither."""
