@@ -92,15 +92,19 @@ class ReviewPanel(Panel):
         """Review the cases behind a result, worst first. The same choices resume the same review."""
         self.ui.sourceEdit.currentPath = str(resultsFolder)
         if not self.isCorrecting:
-            self.ui.folderEdit.currentPath = ""
+            self.closeReview()
         self.tools.start(Selection(arm or "", trainContrast or "", contrast or "", dataset or ""))
 
     def openReview(self, folder: Path) -> None:
         if self.isCorrecting:
             raise UserError(_("Save or discard your correction first."))
-        self.ui.folderEdit.currentPath = ""
+        self.closeReview()
         self.ui.folderEdit.currentPath = str(folder)
         self.ui.worklistSection.collapsed = True
+
+    def closeReview(self) -> None:
+        self.ui.folderEdit.currentPath = ""
+        self._onChosen()  # the field signals no empty path
 
     def enter(self) -> None:
         self._parameters = parameters = ReviewParameters(self.parameterNode())
@@ -139,7 +143,7 @@ class ReviewPanel(Panel):
         self.tools.cancel()
         if self.editor:
             self.editor.close()
-        self.ui.folderEdit.currentPath = ""
+        self.closeReview()
         self.views.close()
 
     def cleanup(self) -> None:

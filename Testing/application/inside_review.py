@@ -208,18 +208,24 @@ def check_a_damaged_case_shows_one_message_and_never_the_last_one():
     assert panel.ui.positionLabel.text == "3 of 4" and shown() and not panel.ui.statusLabel.text
 
 
-def check_it_asks_for_a_name_and_for_moved_scans_in_the_form():
+def check_it_asks_for_a_name_and_once_for_moved_scans():
     moved = shutil.copytree(FOLDER / "results", FOLDER / "elsewhere/results")
     panel = review_tab("")
-    panel.ui.scansEdit.currentPath = str(FOLDER / "cohort")
+
+    def answer():
+        dialog = qt.QApplication.activeModalWidget()
+        dialog.selectFile(str(FOLDER / "cohort"))
+        dialog.done(qt.QDialog.Accepted)
+
+    qt.QTimer.singleShot(0, answer)
     panel.openStudy(moved)
     settle(panel)
-    panel.ui.scansEdit.currentPath = ""
     assert "your name" in panel.ui.statusLabel.text
     panel.ui.raterEdit.text = "Late"
     panel.ui.raterEdit.editingFinished()
     settle(panel)
     assert panel.ui.positionLabel.text == "1 of 16" and shown()
+    assert open_review("Late", results=moved).loaded
 
 
 def check_leaving_takes_the_keys_away_and_a_saved_scene_resumes():

@@ -20,7 +20,7 @@ from palettelab.review.studies import Selection
 from palettelab.review.verdicts import GRADES, Mark, Verdict, Verdicts
 from palettelab.review.worklist import Case, Mask, Worklist, read_worklist, write_worklist
 from PaletteSlicerLib.ReviewImages import loadCase, readScan
-from PaletteSlicerLib.ReviewLogic import ReviewRequest, Sitting, createReview, exportReview
+from PaletteSlicerLib.ReviewLogic import ReviewRequest, Sitting, createReview, exportReview, makeWorklist
 from review.simulated import AFFINE, NAMES, predicted, truth
 
 PAIRED = Selection(arm="steady", against="shaky")
@@ -142,6 +142,11 @@ def test_corrections_train_the_next_model(results, tmp_path, cli):
     assert all(np.array_equal(scan.load()[1].array, truth(n)) for n, scan in enumerate(cohort.scans))
     run = cli("train", table, "--recipe", "none", "--steps", 1, "-o", tmp_path / "model")
     assert run.code == 0, run.err
+    assert cli("predict", tmp_path / "model", table, "-o", tmp_path / "next").code == 0
+    again = makeWorklist(ReviewRequest(tmp_path / "next"))
+    assert again.label_names == NAMES and {case.subject for case in again.cases} == {
+        s.subject for s in cohort.scans
+    }
 
 
 def test_a_correction_lists_each_channel_and_a_nifti_copy_of_another_format(results, tmp_path):

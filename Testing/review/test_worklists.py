@@ -8,6 +8,7 @@ import pytest
 import SimpleITK
 
 from palettelab.files import UserError
+from palettelab.files.predictions import COLUMNS
 from palettelab.files.tables import read_table, write_table
 from palettelab.metrics import score
 from palettelab.review import overlays
@@ -15,7 +16,6 @@ from palettelab.review.folders import folder_worklist
 from palettelab.review.locate import Locator, missing_scans, remember_cohort
 from palettelab.review.studies import Selection, Study
 from palettelab.review.worklist import read_worklist
-from palettelab.segment.predict import COLUMNS
 from PaletteSlicerLib.ReviewImages import loadCase, readLabels, readScan
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, createReview, makeWorklist
 from phantoms import phantom, save, stored_as

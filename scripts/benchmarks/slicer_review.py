@@ -61,7 +61,7 @@ def main() -> None:
             if done == 10 or done % 50 == 0:
                 memory = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
                 print(f"{done} cases: {slicer.mrmlScene.GetNumberOfNodes()} nodes, {memory / 1e6:.0f} MB")
-        panel.ui.folderEdit.currentPath = ""
+        panel.closeReview()
     qt.QSettings().setValue("PaletteSlicer/Rater", rater)
     for name, seconds in times.items():
         print(f"{name}: median {statistics.median(seconds):.3f} s, longest {max(seconds):.3f} s")

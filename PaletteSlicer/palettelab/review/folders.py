@@ -9,10 +9,10 @@ from pathlib import Path
 
 from palettelab.files import UserError
 from palettelab.files.documents import image_stem
+from palettelab.files.predictions import PROBABILITIES, VOLUMES
 from palettelab.files.tables import read_table
 from palettelab.review.worklist import REVIEWS, Case, Mask, Worklist
 
-VOLUMES = "volumes.csv"
 ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _LABEL_ENDING = re.compile(r"((^|[_./-])(pred(iction)?|d?seg(mentation)?|mask|labels?|gt|ref))+$", re.I)
 _BIDS = re.compile(r"(sub-[^\W_]+)(?:_ses-[^\W_]+)?_(.+)")
@@ -166,7 +166,7 @@ def _images(folder: Path, pattern: str = "**/*") -> list[Path]:
         for path in sorted(folder.glob(pattern))
         if path.name.lower().endswith(ENDINGS)
         and not any(
-            p.startswith(".") or p in (REVIEWS, "probabilities") for p in path.relative_to(folder).parts
+            p.startswith(".") or p in (REVIEWS, PROBABILITIES) for p in path.relative_to(folder).parts
         )
     ]
 
