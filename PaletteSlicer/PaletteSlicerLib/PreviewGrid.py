@@ -5,6 +5,7 @@ import slicer
 MOST_VARIANTS = 6
 FIRST_LAYOUT_ID = 7240
 VIEW_GROUP = 72
+NARROWEST_VIEW = 60
 SOURCE_VIEW, LABELS_VIEW = "PaletteSource", "PaletteLabels"
 
 
@@ -19,10 +20,22 @@ def registerLayouts() -> None:
     if not (manager := slicer.app.layoutManager()):
         return
     node = manager.layoutLogic().GetLayoutNode()
+    if node.IsLayoutDescription(FIRST_LAYOUT_ID + 1):
+        return
+    manager.connect("layoutChanged(int)", _narrowViews)
     for count in range(1, MOST_VARIANTS + 1):
-        if not node.IsLayoutDescription(FIRST_LAYOUT_ID + count):
-            rows = "".join(_row(names, prefix) for names, prefix in zip(viewNames(count), "VN", strict=True))
-            node.AddLayoutDescription(FIRST_LAYOUT_ID + count, f'<layout type="vertical">{rows}</layout>')
+        rows = "".join(_row(names, prefix) for names, prefix in zip(viewNames(count), "VN", strict=True))
+        node.AddLayoutDescription(FIRST_LAYOUT_ID + count, f'<layout type="vertical">{rows}</layout>')
+
+
+def _narrowViews(layout: int) -> None:
+    """Or their title bars would widen the window past the screen. The source's slider moves them all."""
+    if 0 < (count := layout - FIRST_LAYOUT_ID) <= MOST_VARIANTS:
+        for row in viewNames(count):
+            for name in row:
+                if widget := slicer.app.layoutManager().sliceWidget(name):
+                    widget.minimumWidth = NARROWEST_VIEW
+                    widget.sliceController().sliceOffsetSlider().visible = name == SOURCE_VIEW
 
 
 def _row(names: list[str], prefix: str) -> str:

@@ -165,8 +165,9 @@ def _addLegend(ngfMap: Any) -> None:
             legend.SetTitleText("")
             legend.SetNumberOfLabels(3)
             legend.SetLabelFormat("%.1f")
-            legend.SetSize(0.2, 0.4)
-            legend.SetPosition(0.97, 0.1)
+            legend.GetLabelTextProperty().SetFontFamilyToArial()
+            legend.SetSize(0.13, 0.3)
+            legend.SetPosition(0.99, 0.05)
 
 
 def _widget(name: str) -> Any:
