@@ -21,6 +21,7 @@ def open_preview(count=3):
     panel.ui.volumeSelector.setCurrentNode(volume)
     panel.ui.segmentationSelector.setCurrentNode(segmentation)
     panel.ui.countSpinBox.value = count
+    panel.ui.parametersGroup.collapsed = False
     wait_until(lambda: panel.recipes.named and panel.recipes.steps)
     return panel, volume, segmentation
 
@@ -163,11 +164,12 @@ def check_an_edit_redraws_and_is_saved_loaded_and_trained_with():
     editor(panel, "label_p").value = 1
     pick_file(panel.ui.trainButton, FOLDER / "trained.yaml")
     wait_until(lambda: panel.module.panel("Study").widget.visible)
+    assert list(panel.module.panel("Study").parameters.arms) == ["baseline", str(FOLDER / "trained.yaml")]
     assert "label_p: 1.0" in (FOLDER / "trained.yaml").read_text()
 
 
 def check_views_scroll_together_and_rerolls_keep_the_slice_and_the_node_count():
-    panel, _, _ = open_preview()
+    panel, volume, _ = open_preview()
     click(panel, panel.ui.previewButton)
     nodes = slicer.mrmlScene.GetNumberOfNodes()
     target = view("PaletteSource").sliceLogic().GetSliceOffset() + 6
@@ -177,6 +179,7 @@ def check_views_scroll_together_and_rerolls_keep_the_slice_and_the_node_count():
     for show in (STAGES, SEEDS):
         panel.ui.showComboBox.currentIndex = show
         settled(panel)
+    assert layers("PaletteSource") == [volume]
     assert slicer.mrmlScene.GetNumberOfNodes() == nodes
 
 
