@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -101,7 +102,7 @@ class StudyLogic:
             raise UserError(_("Choose an empty or new folder for the study."))
         if self.standing(folder).state == "running":
             raise UserError(_("{folder}: a study is running here already.").format(folder=folder))
-        if isinstance(request.study, StudyChoices) and folder.exists():
+        if isinstance(request.study, StudyChoices) and folder.exists() and not holdsStudy(folder):
             names = [path.name for path in folder.iterdir()]
             if any(name != "status" and not name.startswith(".") for name in names):
                 text = _("{folder}: already holds files. Choose an empty or new folder for the study.")
@@ -139,14 +140,16 @@ class StudyLogic:
 
     def _ask(self, topic: str, message: Message, listener: Listener) -> None:
         """Of one topic, only the newest question's answer is passed on."""
-        self._open[topic] = token = object()
+        # The folder is made here, since a worker that is killed cannot remove it.
+        self._open[topic] = scratch = TemporaryDirectory(prefix="PaletteSlicer-", ignore_cleanup_errors=True)
 
         def onReply(reply: Message) -> None:
-            if self._open.get(topic) is token:
+            scratch.cleanup()
+            if self._open.get(topic) is scratch:
                 del self._open[topic]
                 listener(reply)
 
-        self.client.ask(message, onReply)
+        self.client.ask(message | {"scratch": scratch.name}, onReply)
 
     def _launch(self, message: Message) -> None:
         slot = job_slot(Path(message["folder"]), new_batch())

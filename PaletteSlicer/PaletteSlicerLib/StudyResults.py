@@ -140,7 +140,9 @@ class StudyResults:
         """The plot takes over the views once, and again when it is chosen."""
         self._isDrawn, chosen = True, self.ui.plotComboBox.currentData
         if chosen in self._scores and self.results:
-            lines = {row["arm"]: (range(1, row["n"] + 1), row["values"][::-1]) for row in self._scores[chosen]}
+            lines = {
+                row["arm"]: (range(1, row["n"] + 1), row["values"][::-1]) for row in self._scores[chosen]
+            }
             chart = self.views.plot(
                 lines, _("Subjects, from each arm's highest score down"), self.results["title"]
             )

@@ -233,6 +233,8 @@ def check_a_backend_that_cannot_start_gives_one_message():
     results(panel)
     panel.module.backendPanel.ui.pythonPathEdit.currentPath = shutil.which("false")
     assert "backend" in click(panel, ui.startButton)
+    panel.logic._launch({"folder": str(STUDY)})  # as if it broke just after the study was checked
+    wait_until(lambda: "could not be started" in ui.statusLabel.text)
     panel.module.backendPanel.ui.pythonPathEdit.currentPath = PYTHON
     assert click(panel, ui.estimateButton) == "Every run is done."
 

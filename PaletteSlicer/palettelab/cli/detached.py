@@ -53,8 +53,8 @@ def _work(request: dict[str, Any], folder: Path, progress: Progress) -> None:
     else:
         from palettelab.texture.study.engine import run_texture_study
 
-        arguments = dict(request["texture"], device=request["device"], progress=progress)
-        run_texture_study(Path(arguments.pop("cohort")), folder, **arguments)
+        arguments = dict(request["texture"], device=request["device"])
+        run_texture_study(Path(arguments.pop("cohort")), folder, progress=progress, **arguments)
 
 
 def _watch(slot: Slot, ended: threading.Event) -> None:

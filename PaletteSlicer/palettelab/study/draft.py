@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -72,7 +71,7 @@ def draft(
 ) -> str:
     """A study file's text. `arms` are the preset's or recipes, and what is empty or 0 follows the preset."""
     content = preset_content(preset, checked.require_sound(), contrast, steps)
-    known, chosen = content["arms"], {}
+    known, chosen = content["arms"], dict[str, dict[str, Any]]()
     for arm in arms or known or OFFERED[:2]:
         recipe = None if arm in known else find_recipe(arm)
         if (name := recipe.name if recipe else arm) in chosen:
@@ -124,14 +123,13 @@ def export(path: Path, target: Path, cohort: str) -> None:
 
 
 @contextmanager
-def as_file(text: str) -> Iterator[Path]:
-    """A draft as a file for a moment. The user never sees that file, so no message names it."""
-    with TemporaryDirectory(prefix="palettelab-") as folder:
-        (path := Path(folder, STUDY_FILE)).write_bytes(text.encode())
-        try:
-            yield path
-        except UserError as error:
-            raise UserError(str(error).replace(f"{path}: ", "")) from None
+def as_file(text: str, scratch: Path) -> Iterator[Path]:
+    """A draft as a file in a scratch folder. The user never sees that file, so no message names it."""
+    (path := scratch / STUDY_FILE).write_bytes(text.encode())
+    try:
+        yield path
+    except UserError as error:
+        raise UserError(str(error).replace(f"{path}: ", "")) from None
 
 
 def _plain(study: Study) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def _study_file(request: Message) -> AbstractContextManager[Path]:
     choices = dict(request["choices"])
     if _checked(cohort := choices.pop("cohort")).errors:
         _checked.cache_clear()  # they may have been mended since
-    return as_file(draft(_checked(cohort), **choices))
+    return as_file(draft(_checked(cohort), **choices), Path(request["scratch"]))
 
 
 def check(request: Message) -> Iterator[Message]:
