@@ -17,7 +17,7 @@ from PaletteSlicerLib.SceneBridge import importVolume
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
-DOUBT_SHOWN = (5, 50)  # percent
+DOUBT_SHOWN = (10, 50)  # percent
 MIDDLE = "PaletteSlicer.Middle"  # a segment's tag: a point inside it, in the segmentation's frame
 
 

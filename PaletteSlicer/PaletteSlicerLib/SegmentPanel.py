@@ -177,6 +177,7 @@ class SegmentPanel(Panel):
     def _showTable(self, table: Any) -> None:
         self.ui.tableView.setMRMLTableNode(table)
         self.ui.tableView.resizeColumnsToContents()
+        self.ui.resultGroup.title = table.GetName().replace("&", "&&") if table else ""
         self.ui.resultGroup.visible = table is not None
 
     def _showUncertainty(self, shown: bool) -> None:

@@ -35,16 +35,17 @@ def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
         layers = widget.mrmlSliceCompositeNode()
         if shown:
             layers.SetForegroundVolumeID(uncertainty.GetID())
-            layers.SetForegroundOpacity(0.8)
+            layers.SetForegroundOpacity(0.6)
         elif layers.GetForegroundVolumeID() == uncertainty.GetID():
             layers.SetForegroundVolumeID(None)
     if segmentation:
         segmentation.GetDisplayNode().SetVisibility2DFill(not shown)
     colours = slicer.modules.colors.logic()
-    if legend := (colours.AddDefaultColorLegendDisplayNode if shown else colours.GetColorLegendDisplayNode)(
-        uncertainty
-    ):
+    legendOf = colours.AddDefaultColorLegendDisplayNode if shown else colours.GetColorLegendDisplayNode
+    if legend := legendOf(uncertainty):
         legend.SetTitleText(_("Uncertainty (%)"))
+        for style in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            style.SetFontSize(8)
         legend.SetLabelFormat("%.0f")
         legend.SetNumberOfLabels(6)
         legend.SetVisibility(shown)
