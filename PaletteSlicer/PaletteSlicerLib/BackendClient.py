@@ -20,6 +20,7 @@ class BackendClient:
 
     def __init__(self, interpreter: Interpreter | None = None) -> None:
         self.interpreter = interpreter or Interpreter.fromSettings()
+        self.onStarted: list[Callable[[], None]] = []
         self._process: qt.QProcess | None = None
         self._hasRun = False
         self._lastId = 0
@@ -35,6 +36,8 @@ class BackendClient:
             process.connect("readyReadStandardOutput()", self._onReplies)
             process.connect("readyReadStandardError()", self._onLog)
             process.connect("stateChanged(QProcess::ProcessState)", self._onState)
+            for callback in self.onStarted:
+                process.connect("started()", callback)
             process.start()
 
     def request(self, message: Message, listener: Listener) -> None:
@@ -72,7 +75,9 @@ class BackendClient:
             self._process.write(qt.QByteArray(line.encode()))
 
     def _onReplies(self) -> None:
-        while self._process is not None and self._process.canReadLine():
+        """One reply at a time, so that the window gets a turn between those that have piled up."""
+        if self._process is not None and self._process.canReadLine():
+            qt.QTimer.singleShot(0, self._onReplies)
             line = bytes(self._process.readLine().data())
             if line.startswith(b'{"id"'):
                 reply = json.loads(line)

@@ -1,5 +1,6 @@
-"""The layouts of a preview. Slicer loads this file as it starts, so it imports nothing else."""
+"""The layouts of a preview. Slicer loads this file as it starts, so it imports none of ours."""
 
+import qt
 import slicer
 
 MOST_VARIANTS = 6
@@ -22,20 +23,25 @@ def registerLayouts() -> None:
     node = manager.layoutLogic().GetLayoutNode()
     if node.IsLayoutDescription(FIRST_LAYOUT_ID + 1):
         return
-    manager.connect("layoutChanged(int)", _narrowViews)
+    manager.connect("layoutChanged(int)", _prepareViews)
     for count in range(1, MOST_VARIANTS + 1):
         rows = "".join(_row(names, prefix) for names, prefix in zip(viewNames(count), "VN", strict=True))
         node.AddLayoutDescription(FIRST_LAYOUT_ID + count, f'<layout type="vertical">{rows}</layout>')
 
 
-def _narrowViews(layout: int) -> None:
-    """Or their title bars would widen the window past the screen. The source's slider moves them all."""
+def _prepareViews(layout: int) -> None:
     if 0 < (count := layout - FIRST_LAYOUT_ID) <= MOST_VARIANTS:
         for row in viewNames(count):
             for name in row:
                 if widget := slicer.app.layoutManager().sliceWidget(name):
+                    # Or the title bars widen the window past the screen.
+                    policy = qt.QSizePolicy(qt.QSizePolicy.Ignored, widget.sizePolicy.verticalPolicy())
+                    policy.setHorizontalStretch(1)
+                    widget.setSizePolicy(policy)
                     widget.minimumWidth = NARROWEST_VIEW
                     widget.sliceController().sliceOffsetSlider().visible = name == SOURCE_VIEW
+                    # Or removing any volume makes one view pass its layers on to all that are linked.
+                    widget.mrmlSliceCompositeNode().SetInteractionFlagsModifier(0)
 
 
 def _row(names: list[str], prefix: str) -> str:

@@ -207,7 +207,7 @@ def _frame(volume: Any, names: Sequence[str]) -> None:
         columns, rows, _slices = node.GetDimensions()
         node.GetSliceToRAS().DeepCopy(source.GetSliceToRAS())
         node.SetXYZOrigin(0, 0, 0)
-        node.SetFieldOfView(width, width * rows / columns, depth)
+        node.SetFieldOfView(width, width * rows / max(1, columns), depth)
         node.UpdateMatrices()
         layers.SetLinkedControl(True)
         layers.SetHotLinkedControl(True)

@@ -164,7 +164,7 @@ class PreviewLogic:
         current = [node for variant in self.variants for node in variant.nodes.values()]
         for node in previewNodes():
             if node not in current:
-                _remove(node)
+                slicer.mrmlScene.RemoveNode(node)
 
     def _import(self, request: PreviewRequest, reply: Message) -> PreviewVariant:
         recipe, nodes = reply["recipe"], {}
@@ -191,15 +191,6 @@ def previewNodes() -> list[Any]:
     """The nodes that the next preview may overwrite or remove. Renaming one keeps it."""
     volumes = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
     return [node for node in volumes if node.GetAttribute(GIVEN_NAME) == node.GetName()]
-
-
-def _remove(node: Any) -> None:
-    """A view that loses its volume would pick another, and pass that on to every view linked with it."""
-    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-        for layer in ("Background", "Foreground", "Label"):
-            if getattr(layers, f"Get{layer}VolumeID")() == node.GetID():
-                getattr(layers, f"Set{layer}VolumeID")(None)
-    slicer.mrmlScene.RemoveNode(node)
 
 
 def _newNode(kind: str, slot: str) -> Any:

@@ -138,8 +138,7 @@ class PreviewPanel(Panel):
             logging.info(reply.get("details", ""))
             self._finish(reply["message"])
         else:
-            device = _("Device: {device}").format(device=reply["device"])
-            self._finish("\n".join([*reply["cautions"], _summary(variants), device]))
+            self._finish("\n".join([*reply["cautions"], _summary(variants)]))
 
     def _finish(self, status: str) -> None:
         self.views.clear(after=len(self.logic.variants))

@@ -27,6 +27,7 @@ class PreviewRecipes:
         self.form: Any = None
         self._described: str | None = None
         self._isFilling = False
+        panel.module.client.onStarted.append(self._askUnknown)  # it may be set up only later
         ui.recipeComboBox.connect("currentIndexChanged(int)", self._onRecipeChosen)
         ui.othersComboBox.connect("checkedIndexesChanged()", self._onOthersChecked)
         ui.stepComboBox.connect("currentIndexChanged(int)", self._showStep)
@@ -46,8 +47,12 @@ class PreviewRecipes:
         self.fetch()
 
     def fetch(self, *signalled: Any) -> None:
-        """Ask for whatever is not known yet. The first question also warms the backend up."""
-        if not self.parameters or not self.panel.module.backendPanel.refresh():
+        """The first question also warms the backend up."""
+        if self.panel.module.backendPanel.refresh():
+            self._askUnknown()
+
+    def _askUnknown(self) -> None:
+        if not self.parameters:
             return
         client, recipe = self.panel.module.client, self.parameters.recipe
         if not self.named:

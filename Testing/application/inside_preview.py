@@ -89,7 +89,6 @@ def check_variants_and_their_ngf_equal_the_command_lines():
     assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(variants[0].nodes["ngf_map"]).GetVisibility()
     panel.ui.overlaySlider.value = 25
     assert view("PaletteNgf3").mrmlSliceCompositeNode().GetForegroundOpacity() == 0.25 and not panel.isBusy
-    assert "Device" in panel.ui.statusLabel.text
     assert not {"torch", "pydantic"} & sys.modules.keys()
 
 
@@ -179,8 +178,11 @@ def check_views_scroll_together_and_rerolls_keep_the_slice_and_the_node_count():
     for show in (STAGES, SEEDS):
         panel.ui.showComboBox.currentIndex = show
         settled(panel)
-    assert layers("PaletteSource") == [volume]
     assert slicer.mrmlScene.GetNumberOfNodes() == nodes
+    slicer.mrmlScene.RemoveNode(panel.logic.variants[0].nodes["image"])
+    assert layers("PaletteSource") == [volume] and layers("PaletteVariant3") == [
+        panel.logic.variants[2].nodes["image"]
+    ]
 
 
 def check_the_newest_request_wins_whichever_tab_makes_it():
@@ -310,7 +312,10 @@ def check_a_failed_backend_is_shown_and_never_the_old_variants():
     click(panel, panel.ui.rerollButton)
     assert "could not be started" in panel.ui.statusLabel.text
     assert names() == ["scan"] and not caption(panel, "PaletteNgf1")
+    choose(panel, "gin")
+    wait_until(lambda: "could not be started" in panel.ui.stepLabel.text and not panel.isBusy)
     path.currentPath = PYTHON
+    assert editor(panel, "layers").value == 4
     assert click(panel, panel.ui.previewButton)
 
 
