@@ -149,10 +149,18 @@ def check_a_study_is_estimated_run_and_shown_as_its_files_have_it():
 def check_a_click_on_a_result_opens_its_cases_and_an_arm_goes_to_segment():
     panel, ui = reopen(STUDY)
     row = [(one["Arm"], one["Contrast"]) for one in results(panel)].index(("palette", "T2w"))
-    ui.resultsTable.clicked(ui.resultsTable.model().index(row, 2))
     review = panel.module.panel("Review")
-    assert review.widget.visible
+    review.ui.raterEdit.text = "Researcher"
+    review.ui.raterEdit.editingFinished()
+    ui.resultsTable.clicked(ui.resultsTable.model().index(row, 2))
+    wait_until(lambda: review.sitting)
+    behind = rows(STUDY / "scores.csv", arm="palette", contrast="T2w")
+    dice = {one["scan"]: float(one["dice"]) for one in behind}
+    listed = [case.scan for case in review.sitting.worklist.cases]
+    assert review.widget.visible and sorted(listed) == sorted(dice)
+    assert [dice[scan] for scan in listed] == sorted(dice.values())
     panel.module.showTab("Study")
+    assert slicer.app.layoutManager().plotWidget(0).visible
     [action] = [action for action in ui.segmentButton.menu().actions() if action.text == "palette"]
     action.trigger()
     segment = panel.module.panel("Segment")
