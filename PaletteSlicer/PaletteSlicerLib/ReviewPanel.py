@@ -107,7 +107,7 @@ class ReviewPanel(Panel):
         self._onChosen()  # the field signals no empty path
 
     def enter(self) -> None:
-        self._parameters = parameters = ReviewParameters(self.parameterNode())
+        self._parameters = parameters = ReviewParameters(self.parameterNode())  # type: ignore[call-arg]
         self.ui.outlineCheckBox.checked, self.ui.compareCheckBox.checked = (
             parameters.outline,
             parameters.compare,

@@ -65,7 +65,9 @@ def _cut(loaded: LoadedCase, array: np.ndarray) -> tuple[np.ndarray, tuple[int, 
     world = np.abs(matrix[:3, :3]).argmax(axis=0)
     across, up = sorted({0, 1, 2} - {normal}, key=lambda axis: world[axis])
     pixels = array.T.transpose(normal, up, across)[index]
-    pixels = np.flip(pixels, [at for at, axis in enumerate((up, across)) if matrix[world[axis], axis] > 0])
+    pixels = np.flip(
+        pixels, tuple(at for at, axis in enumerate((up, across)) if matrix[world[axis], axis] > 0)
+    )
     extent = np.multiply(pixels.shape[::-1], (scan.spacing[across], scan.spacing[up]))
     width, height = np.maximum(np.rint(SIDE * extent / extent.max()), 1).astype(int).tolist()
     return pixels, (width, height)

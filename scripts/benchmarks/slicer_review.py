@@ -8,6 +8,7 @@ import argparse
 import os
 import statistics
 import time
+from collections import defaultdict
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -49,14 +50,15 @@ def main() -> None:
         panel.ui.raterEdit.text = "benchmark"
         panel.openReview(Path(folder))
         prefetch(panel)
-        times: dict[str, list[float]] = {"grade and show": [], "with drawing": [], "freeze in prefetch": []}
+        times: dict[str, list[float]] = defaultdict(list)
         for done in range(1, options.n + 1):
-            start = time.perf_counter()
+            start, used = time.perf_counter(), time.thread_time()
             panel.ui.gradeA1.click()
             times["grade and show"].append(time.perf_counter() - start)
             for name in panel.views.names:
                 slicer.app.layoutManager().sliceWidget(name).sliceView().forceRender()
             times["with drawing"].append(time.perf_counter() - start)
+            times["with drawing, CPU time of the main thread"].append(time.thread_time() - used)
             times["freeze in prefetch"].append(prefetch(panel))
             if done == 10 or done % 50 == 0:
                 memory = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

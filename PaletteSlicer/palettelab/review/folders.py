@@ -94,7 +94,8 @@ class _Index:
 
     def __init__(self, images: Sequence[Path], folder: Path) -> None:
         self.stems = Counter(image_stem(path).casefold() for path in images)
-        self.by_path, self.by_stem = defaultdict(list[Path]), defaultdict(list[Path])
+        self.by_path: dict[tuple[str, bool], list[Path]] = defaultdict(list)
+        self.by_stem: dict[tuple[str, bool], list[Path]] = defaultdict(list)
         for path in images:
             for index, name in ((self.by_path, _name(path, folder)), (self.by_stem, image_stem(path))):
                 index[name.casefold(), True].append(path)

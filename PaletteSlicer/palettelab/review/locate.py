@@ -28,7 +28,7 @@ class Locator:
     def __call__(self, stored: str) -> Path:
         """The file that `study.json` means; where it used to be, if it is nowhere."""
         moved = [Path(new, stored[len(old) :]) for old, new in self.moves if stored.startswith(old)]
-        places = [(self.results / path).resolve() for path in (stored, *moved)]
+        places = [(self.results / path).resolve() for path in (Path(stored), *moved)]
         return next((path for path in places if path.is_file()), places[0])
 
 

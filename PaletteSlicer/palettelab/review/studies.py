@@ -90,7 +90,8 @@ class Study:
     def _scans(self) -> dict[str, Case]:
         """Scans that share a label file are registered, and so are shown beside each other."""
         find, entries = Locator(self.results), self.manifest["scans"]
-        datasets, registered, cases = defaultdict(set), defaultdict(dict[Path, str]), {}
+        datasets, cases = defaultdict(set), {}
+        registered: dict[Path | None, dict[Path, str]] = defaultdict(dict)
         for name, entry in entries.items():
             channels = list(map(find, entry.get("channels", ())))
             own, *further = entry["contrast"].rsplit("+", len(channels))
