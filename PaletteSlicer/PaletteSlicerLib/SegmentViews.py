@@ -4,7 +4,6 @@ from typing import Any
 
 import slicer
 import vtk
-from slicer.i18n import tr as _
 
 from PaletteSlicerLib.SegmentNodes import MIDDLE
 
@@ -43,10 +42,8 @@ def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
     colours = slicer.modules.colors.logic()
     legendOf = colours.AddDefaultColorLegendDisplayNode if shown else colours.GetColorLegendDisplayNode
     if legend := legendOf(uncertainty):
-        legend.SetTitleText(_("Uncertainty (%)"))
-        for style in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            style.SetFontSize(8)
-        legend.SetLabelFormat("%.0f")
+        legend.SetTitleText("")  # it would cover the scan, and the corner names the overlay
+        legend.SetLabelFormat("%.0f%%")
         legend.SetNumberOfLabels(6)
         legend.SetVisibility(shown)
 
