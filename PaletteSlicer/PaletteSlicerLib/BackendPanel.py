@@ -170,6 +170,7 @@ class BackendPanel(Panel):
         if self._hasDemoArrived(reply):
             volume, preview = reply["volumes"][DemoData.CONTRAST], self.module.showTab("Preview").ui
             SegmentViews.showVolume(volume)
+            SegmentViews.showOnly(reply["segmentation"])
             preview.volumeSelector.setCurrentNode(volume)
             preview.segmentationSelector.setCurrentNode(reply["segmentation"])
 

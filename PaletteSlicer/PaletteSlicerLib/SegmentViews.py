@@ -23,7 +23,12 @@ def showVolume(volume: Any) -> None:
 
 
 def showOnly(segmentation: Any) -> None:
-    """Another segmentation in the same views would be taken for a part of this one."""
+    """Another segmentation in the same views would be taken for a part of this one.
+
+    It keeps out of the other tabs' view groups, which may show another patient.
+    """
+    views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
+    segmentation.GetDisplayNode().SetViewNodeIDs([view.GetID() for view in views if not view.GetViewGroup()])
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
         node.SetDisplayVisibility(node is segmentation)
 
@@ -42,8 +47,8 @@ def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
     colours = slicer.modules.colors.logic()
     legendOf = colours.AddDefaultColorLegendDisplayNode if shown else colours.GetColorLegendDisplayNode
     if legend := legendOf(uncertainty):
-        legend.SetTitleText("")  # it would cover the scan, and the corner names the overlay
-        legend.SetLabelFormat("%.0f%%")
+        legend.SetTitleText("%")  # more would cover the scan, and the corner names the overlay
+        legend.SetLabelFormat("%.0f")
         legend.SetNumberOfLabels(6)
         legend.SetVisibility(shown)
 

@@ -70,6 +70,9 @@ def check_labels_names_and_volumes_equal_predicts():
     for column, name in ((1, "label"), (2, "volume_ml"), (3, "uncertainty")):
         expected = [float(row[name]) for row in rows]
         np.testing.assert_allclose(np.array(cells(result.table, column), float), expected, atol=1e-3)
+    display = result.segmentation.GetDisplayNode()
+    assert display.IsDisplayableInView("vtkMRMLSliceNodeRed")
+    assert not display.IsDisplayableInView("vtkMRMLSliceNodeReviewA")
     assert panel.ui.tableView.visible and not panel.ui.armComboBox.visible and "torch" not in sys.modules
 
 
