@@ -67,6 +67,8 @@ class StudyViews:
         chart = self._node("vtkMRMLPlotChartNode", _("Study plot"))
         wanted = []
         for index, (name, (x, y)) in enumerate(lines.items()):
+            if len(y) == 1:  # VTK complains of a line with one point
+                x, y = [*x, *x], [*y, *y]
             table = self._table(_("{} (plotted)").format(name), {"x": x, "y": y}, role="series")
             node = self._node("vtkMRMLPlotSeriesNode", name, role="series")
             with slicer.util.NodeModify(node):
@@ -75,8 +77,7 @@ class StudyViews:
                 node.SetXColumnName("x")
                 node.SetYColumnName("y")
                 node.SetColor(*(level / 255 for level in bytes.fromhex(COLOURS[index % len(COLOURS)])))
-                line = node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash
-                node.SetLineStyle(line if len(y) > 1 else node.LineStyleNone)
+                node.SetLineStyle(node.LineStyleSolid if index < len(COLOURS) else node.LineStyleDash)
                 node.SetMarkerStyle(node.MarkerStyleCircle if len(y) < 60 else node.MarkerStyleNone)
             wanted += [table, node]
         with slicer.util.NodeModify(chart):
