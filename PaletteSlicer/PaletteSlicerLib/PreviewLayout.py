@@ -68,10 +68,13 @@ class PreviewViews:
         for name in variants[1:] + maps[1:]:
             self._caption(name, "…")
         if self._framed != (volume.GetID(), self._columns) and volume.GetImageData():
+            isNew = not self._framed or self._framed[0] != volume.GetID()
             self._framed = volume.GetID(), self._columns
             # The new views need their size before they are fitted.
             slicer.app.sendPostedEvents(None, qt.QEvent.LayoutRequest)
-            _frame(volume, variants + maps)
+            if isNew:
+                _face(volume)
+            _frame(variants + maps)
 
     def clear(self, after: int = 0) -> None:
         """Empty the views but for those of the first variants."""
@@ -187,8 +190,8 @@ def _newCaption() -> Any:
     return caption
 
 
-def _frame(volume: Any, names: Sequence[str]) -> None:
-    """Fit the views to the volume, in the plane in which thick slices were acquired, and link them."""
+def _face(volume: Any) -> None:
+    """Turn the source's view to the middle slice, in the plane in which thick slices were acquired."""
     directions, spacing = np.zeros((3, 3)), np.array(volume.GetSpacing())
     volume.GetIJKToRASDirections(directions)
     shape = np.array(volume.GetImageData().GetDimensions())
@@ -201,6 +204,14 @@ def _frame(volume: Any, names: Sequence[str]) -> None:
     source.RotateToVolumePlane(volume)
     _widget(SOURCE_VIEW).sliceLogic().FitSliceToBackground()
     _widget(SOURCE_VIEW).sliceLogic().SnapSliceOffsetToIJK()
+
+
+def _frame(names: Sequence[str]) -> None:
+    """Fit the views to the source, on the slice that it shows, and link them."""
+    source, logic = _widget(SOURCE_VIEW).mrmlSliceNode(), _widget(SOURCE_VIEW).sliceLogic()
+    offset = logic.GetSliceOffset()
+    logic.FitSliceToBackground()
+    logic.SetSliceOffset(offset)
     width, _height, depth = source.GetFieldOfView()
     for name in names:
         node, layers = _widget(name).mrmlSliceNode(), _widget(name).mrmlSliceCompositeNode()

@@ -87,6 +87,7 @@ def check_variants_and_their_ngf_equal_the_command_lines():
         assert layers(f"PaletteNgf{index}") == [variant.nodes["image"], variant.nodes["ngf_map"]]
         assert caption(panel, f"PaletteNgf{index}") == f"NGF {written['ngf']:.2f}\nchance 0.33"
     assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(variants[0].nodes["ngf_map"]).GetVisibility()
+    slicer.util.forceRenderAllViews()
     panel.ui.overlaySlider.value = 25
     assert view("PaletteNgf3").mrmlSliceCompositeNode().GetForegroundOpacity() == 0.25 and not panel.isBusy
     assert not {"torch", "pydantic"} & sys.modules.keys()
@@ -175,6 +176,10 @@ def check_views_scroll_together_and_rerolls_keep_the_slice_and_the_node_count():
     view("PaletteVariant2").sliceController().setSliceOffsetValue(target)
     assert [variant.seed for variant in click(panel, panel.ui.rerollButton)] == [3, 4, 5]
     assert {view(name).sliceLogic().GetSliceOffset() for name in ("PaletteSource", "PaletteNgf3")} == {target}
+    panel.ui.countSpinBox.value = 4
+    settled(panel)
+    assert view("PaletteNgf4").sliceLogic().GetSliceOffset() == target
+    panel.ui.countSpinBox.value = 3
     for show in (STAGES, SEEDS):
         panel.ui.showComboBox.currentIndex = show
         settled(panel)
@@ -327,4 +332,5 @@ def check_installing_pins_what_slicer_ships_with():
 
 
 if __name__ == "__main__":
-    run_checks(globals())
+    with slicer.util.RenderBlocker():  # without a graphics card, drawing takes most of the time
+        run_checks(globals())

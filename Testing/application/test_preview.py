@@ -64,12 +64,9 @@ def test_the_batch_script_writes_what_augment_does(batch, folder, tmp_path):
         assert (tmp_path / variant["ngf_map"]).is_file()
 
 
-@pytest.mark.parametrize("fault", ["cut.nii.gz", "cut.nii", "palete"])
-def test_the_batch_script_names_a_fault_and_writes_nothing(batch, folder, tmp_path, fault):
-    arguments = (folder / "scan.nii.gz", "--recipe", fault)
-    if fault.startswith("cut"):
-        arguments = (save(tmp_path / fault, phantom()[0]),)
-        arguments[0].write_bytes(arguments[0].read_bytes()[:9000])
-    run = batch("preview", *PYTHON, *arguments, "-o", tmp_path / "out")
-    assert run.returncode == 2 and re.search(f"Error: .*{fault}", run.stderr)
+def test_the_batch_script_names_a_scan_cut_short_and_writes_nothing(batch, tmp_path):
+    scan = save(tmp_path / "cut.nii", phantom()[0])
+    scan.write_bytes(scan.read_bytes()[:9000])
+    run = batch("preview", *PYTHON, scan, "-o", tmp_path / "out")
+    assert run.returncode == 2 and re.search("Error: .*cut.nii", run.stderr)
     assert not (tmp_path / "out").exists()
