@@ -25,17 +25,21 @@ DATASET = "Dataset001_Head"
 PALETTELAB = (sys.executable, "-m", "palettelab")
 
 
+# A child's peak starts at its parent's, so the command gets a small parent.
+_PEAK = """\
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def run(command: Sequence[object], settings: Mapping[str, str] | None = None) -> tuple[float, float]:
     """Seconds, and the peak resident memory in GB."""
-    start = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(
-        list(map(str, command)), env=os.environ | dict(settings or {}), stdout=quiet, stderr=quiet
+    start, environment = time.perf_counter(), os.environ | dict(settings or {})
+    kibibytes = int(
+        subprocess.check_output([sys.executable, "-c", _PEAK, *map(str, command)], env=environment)
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    return time.perf_counter() - start, kibibytes * 1024 / 1e9
 
 
 def race_prediction(image: np.ndarray, labels: np.ndarray) -> None:

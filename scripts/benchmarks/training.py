@@ -54,7 +54,7 @@ def measure_accuracy(cohort: Path, recipe: str, minutes: float) -> None:
 
 
 def measure_training(image: np.ndarray, labels: np.ndarray) -> None:
-    print_header("Recipe", "Scans", "Step", "Data and augmentation", "Target", "Peak memory")
+    print_header("Recipe", "Scans", "Step", "Waiting for data", "Target", "Peak memory")
     with TemporaryDirectory() as folder:
         root, rows = Path(folder), []
         small = np.s_[::2, ::2, ::2]
