@@ -33,8 +33,8 @@ class PaletteSlicer(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "Volumes"]
         parent.contributors = ["The PaletteSlicer developers"]
         parent.helpText = _(
-            "Segmentation that survives a change of scanner contrast. Preview shows the contrasts that a "
-            "recipe synthesises from your scan, each with a map of the texture that it keeps (NGF)."
+            "Segmentation that survives a change of scanner contrast. Preview the contrasts that a recipe "
+            "synthesises from your scan, run a study with it, segment new scans and review the results."
         )
         # Before any scene is loaded, since one may have been saved with a preview's layout.
         slicer.app.connect("startupCompleted()", registerLayouts)
@@ -81,7 +81,7 @@ class PaletteSlicerWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.ui.tabs.connect("currentChanged(int)", self._enterTab)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._onSceneClosing)
         for event in (slicer.mrmlScene.EndCloseEvent, slicer.mrmlScene.EndImportEvent):
-            self.addObserver(slicer.mrmlScene, event, self._enterTab)
+            self.addObserver(slicer.mrmlScene, event, self._enterTab, priority=-1)  # after the node selectors
 
     def panel(self, name: str) -> Any:
         if name not in self._panels:

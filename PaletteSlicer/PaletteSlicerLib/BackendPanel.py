@@ -182,4 +182,6 @@ class BackendPanel(Panel):
     def _onDemoCohort(self, folder: Path, reply: Message) -> None:
         if self._hasDemoArrived(reply):
             self._showDemo(_("The simulated cohort is in {folder}.").format(folder=folder))
-            self.module.showTab("Study").ui.cohortEdit.currentPath = str(folder)
+            study = self.module.showTab("Study")
+            study.new()
+            study.ui.cohortEdit.currentPath = str(folder)

@@ -9,6 +9,7 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+from PaletteSlicerLib.Confinement import Confinement
 from PaletteSlicerLib.PreviewGrid import (
     FIRST_LAYOUT_ID,
     LABELS_VIEW,
@@ -30,7 +31,7 @@ class PreviewViews:
         self._overlay = 1.0
         self._framed: tuple[str, int] | None = None
         self._arranged: tuple[Any, ...] | None = None
-        self._confined: list[tuple[Any, list[str]]] = []
+        self._confinement = Confinement(VIEW_GROUP)
         slicer.app.layoutManager().connect("layoutChanged(int)", self._releaseSegments)
 
     @property
@@ -63,7 +64,9 @@ class PreviewViews:
             self.clear()
             self._releaseSegments()
             for node in segmentations:
-                self._confineSegments(node, isChosen=node is segmentation)
+                self._confinement.confine(
+                    node, [_widget(LABELS_VIEW).mrmlSliceNode().GetID()] * (node is segmentation)
+                )
             self._arranged = arranged
         for name in variants[1:] + maps[1:]:
             self._caption(name, "…")
@@ -140,25 +143,9 @@ class PreviewViews:
             self.captions[name].SetInput(text)
             view.scheduleRender()
 
-    def _confineSegments(self, segmentation: Any, isChosen: bool) -> None:
-        """Keep labels from covering the variants, until the layout changes."""
-        segmentation.CreateDefaultDisplayNodes()
-        display = segmentation.GetDisplayNode()
-        before = [display.GetNthViewNodeID(index) for index in range(display.GetNumberOfViewNodeIDs())]
-        # The other views keep the labels, in case the scene is saved as it now stands.
-        shown = [
-            view.GetID()
-            for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
-            if view.GetViewGroup() != VIEW_GROUP and display.IsDisplayableInView(view.GetID())
-        ]
-        display.SetViewNodeIDs([*shown, *[_widget(LABELS_VIEW).mrmlSliceNode().GetID()] * isChosen])
-        self._confined.append((display, before))
-
     def _releaseSegments(self, layout: int = 0) -> None:
         self._arranged = None
-        while self._confined:
-            display, views = self._confined.pop()
-            display.SetViewNodeIDs(views)
+        self._confinement.release()
 
 
 def _addLegend(ngfMap: Any) -> None:

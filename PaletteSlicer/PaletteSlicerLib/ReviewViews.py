@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from palettelab.review.overlays import Overlay
 from palettelab.review.verdicts import Mark
+from PaletteSlicerLib.Confinement import Confinement
 from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
@@ -25,7 +26,7 @@ class ReviewViews:
         self.nodes: dict[str, Any] = {}
         self.names: list[str] = []
         self.captions: dict[str, Any] = {}
-        self._onClick = onClick
+        self._onClick, self._confinement = onClick, Confinement(VIEW_GROUP)
         self._loaded: LoadedCase | None = None
         self._chosenWindows: dict[str, Window] = {}
         self._setWindows: list[tuple[str, Any, Window]] = []
@@ -39,6 +40,9 @@ class ReviewViews:
 
     def show(self, loaded: LoadedCase) -> None:
         self.clear()
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if node.GetSaveWithScene():  # the user's, and not the one that corrections are made in
+                self._confinement.confine(node)
         sides = len(loaded.masks)
         self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *_otherViews(loaded)]
         volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
@@ -111,6 +115,7 @@ class ReviewViews:
             if _widget(name):
                 self._fill(name, None, "")
         self._loaded, self._setWindows, self.names = None, [], []
+        self._confinement.release()
         if self.nodes:
             self.showMarks(())
 

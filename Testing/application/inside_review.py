@@ -59,6 +59,20 @@ def centre(name="ReviewA"):
     return voxel_at(slicer.util.arrayFromVTKMatrix(view(name).mrmlSliceNode().GetSliceToRAS())[:3, 3])
 
 
+def check_the_users_own_segmentation_stays_off_another_patients_case():
+    panel = review_tab("Owner")
+    own = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    own.CreateDefaultDisplayNodes()
+    panel.openStudy(FOLDER / "results", arm="steady", contrast="T2w")
+    settle(panel)
+    shownIn = [
+        own.GetDisplayNode().IsDisplayableInView(view(n).mrmlSliceNode().GetID()) for n in ("ReviewA", "Red")
+    ]
+    assert shownIn == [False, True]
+    slicer.util.selectModule("Data")
+    assert own.GetDisplayNode().GetNumberOfViewNodeIDs() == 0
+
+
 def check_the_worst_case_opens_on_its_lesion_with_no_backend():
     panel = open_review("Looker", "shaky")
     assert panel.ui.positionLabel.text == "1 of 4", panel.ui.statusLabel.text

@@ -7,7 +7,6 @@ import torch
 import palettelab as pl
 from palettelab.augment.recipes import find_recipe
 from palettelab.files.variant_names import STAGES
-from palettelab.segment import predictor
 from palettelab.segment.design import Design
 from palettelab.segment.model import load_model
 from palettelab.segment.train import train
@@ -80,15 +79,10 @@ def test_a_model_gives_back_its_recipe_which_by_default_is_auglab_with_palette(c
     assert find_recipe(tmp_path) == find_recipe("auglab+palette") and not card.histogram
 
 
-def test_an_srcsm_model_sees_a_scan_alike_through_any_rising_tone_curve(cohort, tmp_path, monkeypatch):
+def test_an_srcsm_model_sees_a_scan_alike_through_any_rising_tone_curve(cohort, tmp_path):
     train(cohort, tmp_path, contrast="T1w", recipe="srcsm", design=Design(steps=1))
-    model, seen, window = load_model(tmp_path, torch.device("cpu")), [], predictor.sliding_window
-    monkeypatch.setattr(
-        predictor, "sliding_window", lambda model, image: seen.append(image) or window(model, image)
-    )
-    image = phantom(7)[0]
-    for scan in (image, image**3):
-        predictor.segment(model, pl.Volume(scan, np.diag([2.0, 2, 2, 1])))
+    model, image = load_model(tmp_path, torch.device("cpu")), phantom(7)[0]
+    seen = [model.prepare([pl.Volume(scan, np.diag([2.0, 2, 2, 1]))]).image for scan in (image, image**3)]
     assert (
         (seen[0] - seen[1]).abs().max() < 0.1 < (pl.normalise(torch.tensor(image**3)) - seen[1]).abs().max()
     )

@@ -1,7 +1,7 @@
 """Times the Preview tab on a 1 mm scan: a reroll, the longest freeze, start-up, and growth over 200 rerolls.
 
 Slicer --no-splash --additional-module-paths PaletteSlicer \\
-    --python-script scripts/benchmarks/slicer_preview.py -- IMAGE LABELS --python .venv/bin/python
+    --python-script scripts/benchmarks/preview_tab.py -- IMAGE LABELS --python .venv/bin/python
 """
 
 import importlib

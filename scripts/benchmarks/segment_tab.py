@@ -1,7 +1,7 @@
 """Times the Segment tab: a segmentation, the longest freeze meanwhile, and how soon Cancel frees the backend.
 
 Slicer --no-splash --additional-module-paths PaletteSlicer \\
-    --python-script scripts/benchmarks/slicer_segment.py -- MODEL IMAGE --python .venv/bin/python
+    --python-script scripts/benchmarks/segment_tab.py -- MODEL IMAGE --python .venv/bin/python
 """
 
 import runpy

@@ -1,7 +1,7 @@
 """Times Review's next case, and counts nodes and memory, over 200 cases. Linux only.
 
 Slicer --no-splash --additional-module-paths PaletteSlicer \
-    --python-script scripts/benchmarks/slicer_review.py -- RESULTS [-n 200]
+    --python-script scripts/benchmarks/review_tab.py -- RESULTS [-n 200]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The longest freeze of the window while the Study tab checks, estimates, runs and shows a study.
 
-Slicer --additional-module-paths PaletteSlicer --python-script scripts/benchmarks/slicer_study.py -- COHORT
+Slicer --additional-module-paths PaletteSlicer --python-script scripts/benchmarks/study_tab.py -- COHORT
 """
 
 import sys
