@@ -12,6 +12,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.review.overlays import label_colour
+from PaletteSlicerLib.ReviewViews import CORRECTION
 
 EFFECTS = ("Paint", "Draw", "Erase", "Level tracing", "Islands", "Scissors", "Smoothing", "Threshold")
 
@@ -36,6 +37,7 @@ class ReviewEditor:
         self.segmentation = node = slicer.mrmlScene.AddNewNodeByClass(
             "vtkMRMLSegmentationNode", _("Correction")
         )
+        node.SetAttribute(CORRECTION, "yes")
         node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
         shared, ijkToRas = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()

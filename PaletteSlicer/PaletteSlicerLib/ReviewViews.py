@@ -15,6 +15,7 @@ from PaletteSlicerLib.Confinement import Confinement
 from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
+CORRECTION = "PaletteSlicer.Correction"  # marks the one segmentation that belongs in these views
 MASK_VIEWS = ("ReviewA", "ReviewB")
 Window = tuple[float, float]
 
@@ -40,9 +41,7 @@ class ReviewViews:
 
     def show(self, loaded: LoadedCase) -> None:
         self.clear()
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-            if node.GetSaveWithScene():  # the user's, and not the one that corrections are made in
-                self._confinement.confine(node)
+        self._keepOthersOut()
         sides = len(loaded.masks)
         self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *_otherViews(loaded)]
         volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
@@ -115,7 +114,6 @@ class ReviewViews:
             if _widget(name):
                 self._fill(name, None, "")
         self._loaded, self._setWindows, self.names = None, [], []
-        self._confinement.release()
         if self.nodes:
             self.showMarks(())
 
@@ -129,6 +127,7 @@ class ReviewViews:
         self.restoreLayout()
 
     def restoreLayout(self) -> None:
+        self._confinement.release()
         if _isOurs(_currentLayout()):
             slicer.app.layoutManager().setLayout(self._usersLayout)
 
@@ -136,6 +135,13 @@ class ReviewViews:
         if not _isOurs(_currentLayout()):
             self._usersLayout = _currentLayout()
         slicer.app.layoutManager().setLayout(self._layout)
+        self._keepOthersOut()
+
+    def _keepOthersOut(self) -> None:
+        self._confinement.release()
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if not node.GetAttribute(CORRECTION):
+                self._confinement.confine(node)
 
     def cleanup(self) -> None:
         for observed, tag in self._observers:

@@ -69,7 +69,7 @@ def check_the_users_own_segmentation_stays_off_another_patients_case():
         own.GetDisplayNode().IsDisplayableInView(view(n).mrmlSliceNode().GetID()) for n in ("ReviewA", "Red")
     ]
     assert shownIn == [False, True]
-    slicer.util.selectModule("Data")
+    panel.module.showTab("Study")
     assert own.GetDisplayNode().GetNumberOfViewNodeIDs() == 0
 
 
