@@ -14,7 +14,7 @@ from PaletteSlicerLib import Batch
 
 
 def main() -> None:
-    shared = runpy.run_path(str(Path(__file__).with_name("slicer_preview.py")))
+    shared = runpy.run_path(str(Path(__file__).with_name("preview_tab.py")))
     timed, report = shared["timed"], shared["report"]
     parser = Batch.newParser(__doc__)
     parser.add_argument("model")
