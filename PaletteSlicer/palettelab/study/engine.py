@@ -24,7 +24,7 @@ from palettelab.study.collect import Collection, describe
 from palettelab.study.compare import COMPARISONS, REPORT, SCORES
 from palettelab.study.experiment import Experiment, Slot
 from palettelab.study.manifest import read_manifest
-from palettelab.tensors.device import choose_device, describe_device, share_out
+from palettelab.tensors.device import choose_device, describe_device, share_out, uses_gpu
 
 log = logging.getLogger(__name__)
 MOST_CPU_JOBS = 8
@@ -63,7 +63,7 @@ def run_study(
     path: Path, output: Path, *, device: str = "auto", jobs: int | None = None, progress: Progress = silent
 ) -> Page:
     """Run the study in a YAML file. What `output` already holds is not repeated."""
-    experiment = open_study(path, output, share_out(device, None, 1)[0] != ["cpu"])
+    experiment = open_study(path, output, uses_gpu(device))
     devices, threads = workers_for(experiment, device, jobs)
     where = describe_device(choose_device(devices[0], announce=False)) if "cpu" not in devices else "the CPU"
     log.info(

@@ -21,7 +21,7 @@ from palettelab.segment.sampler import Sampler
 from palettelab.segment.trainer import Trainer
 from palettelab.study.engine import Work, open_study, stages, workers_for
 from palettelab.study.run import CACHE
-from palettelab.tensors.device import choose_device, share_out
+from palettelab.tensors.device import choose_device, uses_gpu
 
 PROGRAM_BYTES = 0.6e9
 GPU_FLOPS, THREAD_FLOPS = 15e12, 50e9  # assumed, where no step is timed
@@ -55,7 +55,7 @@ def estimate_study(
     path: Path, output: Path, *, device: str = "auto", jobs: int | None = None, site_file: Path | None = None
 ) -> Estimate:
     site = read_config(site_file, Site) if site_file else None
-    on_gpu = site.gpus is not None if site else share_out(device, None, 1)[0] != ["cpu"]
+    on_gpu = site.gpus is not None if site else uses_gpu(device)
     experiment = open_study(path, output, on_gpu)
     planned = stages(experiment)
     devices, threads = workers_for(experiment, device, jobs)

@@ -51,6 +51,10 @@ def share_out(names: str, jobs: int | None, most_cpu_jobs: int) -> tuple[list[st
     return [devices[job % len(devices)] for job in range(jobs)], max(1, cores // jobs)
 
 
+def uses_gpu(names: str) -> bool:
+    return share_out(names, None, 1)[0] != ["cpu"]
+
+
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"GPU ({torch.cuda.get_device_name(device)})"
