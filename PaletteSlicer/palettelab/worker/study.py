@@ -64,10 +64,10 @@ def estimate(request: Message) -> Iterator[Message]:
 def prepare(request: Message) -> Iterator[Message]:
     """Refuses what the job would refuse, before anything is written. Choices then become a study file."""
     from palettelab.study.engine import open_study
-    from palettelab.tensors.device import share_out
+    from palettelab.tensors.device import uses_gpu
     from palettelab.texture.study.engine import open_texture_study
 
-    folder, on_gpu = Path(request["folder"]), share_out(request["device"], None, 1)[0] != ["cpu"]
+    folder, on_gpu = Path(request["folder"]), uses_gpu(request["device"])
     if texture := request.get("texture"):
         open_texture_study(Path(texture["cohort"]), folder, texture["recipes"], texture["contrasts"])
     else:
