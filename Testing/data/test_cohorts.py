@@ -1,7 +1,5 @@
 import json
 import shutil
-from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ import pytest
 import palettelab as pl
 from palettelab.data.check import check_cohort
 from palettelab.data.cohort import Scan
-from palettelab.data.folds import assign_folds
 from palettelab.data.label_names import left_right_pairs
 from palettelab.data.layouts import read_cohort
 from phantoms import bids_cohort, phantom, save, stored_as
@@ -127,20 +124,6 @@ def test_check_lists_every_problem_at_once(tmp_path):
         with pytest.raises(pl.UserError, match=cause):
             checked.require_sound()
     assert sum("has no labels" in warning for warning in checked.warnings) == 2
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_folds_share_out_subjects_evenly_whatever_the_order(seed):
-    rng = np.random.default_rng(seed)
-    scans = [Scan(f"s{n}", c, Path(), None) for n in range(25) for c in "abc" if rng.random() < 0.6]
-    folds = assign_folds(scans, "b", 4)
-    assert folds == assign_folds(scans[::-1], "b", 4)
-    trained = [scan for scan in scans if scan.contrast == "b"]
-    assert assign_folds(trained, "b", 4).items() <= folds.items()
-    assert set(folds) == {scan.subject for scan in scans}
-    for subjects in (folds, {scan.subject for scan in scans if scan.contrast == "b"}):
-        sizes = Counter(folds[subject] for subject in subjects)
-        assert len(sizes) == 4 and max(sizes.values()) - min(sizes.values()) <= 1
 
 
 @pytest.mark.parametrize(

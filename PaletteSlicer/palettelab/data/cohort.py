@@ -13,7 +13,6 @@ from palettelab.data.targets import Regions, Targets
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import file_name
-from palettelab.files.tables import spelling
 from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels
 
 # A label file that serves several scans may reach past the field of view of some of them.
@@ -53,11 +52,6 @@ class Scan:
         return [image, *(channel_onto(read(path), image) for path in self.channels)]
 
 
-def person(subject: str) -> str:
-    """What all spellings of one subject share. BIDS's `sub-` is optional."""
-    return spelling(subject).removeprefix("sub-")
-
-
 def name_scans(scans: Iterable[Scan], prefix: str = "") -> dict[str, Scan]:
     """A different name for each scan, fit for a file."""
     seen: Counter[str] = Counter()
@@ -80,6 +74,16 @@ class Cohort:
     warnings: list[str] = field(default_factory=list)
     regions: Regions = field(default_factory=dict)
     ignore: int | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def splits(self) -> Path | None:
+        """Its own folds, where nnU-Net looks for them."""
+        path = self.path / "splits_final.json"
+        return path if path.is_file() else None
 
     @property
     def name(self) -> str:
@@ -111,8 +115,7 @@ class Cohort:
 
     def file_name(self, path: Path) -> str:
         """One of the cohort's files, relative to the cohort's folder if it lies there."""
-        folder = self.path if self.path.is_dir() else self.path.parent
-        return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+        return (path.relative_to(self.folder) if path.is_relative_to(self.folder) else path).as_posix()
 
     def _spelled(self, name: str, known: list[str], kind: str) -> str:
         matches = [name] if name in known else [c for c in known if c.casefold() == name.casefold()]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from palettelab.data.cohort import Scan
 
@@ -29,6 +29,20 @@ def set_aside(scans: Iterable[Scan], share: float, purpose: str) -> set[str]:
     order = sorted(contrasts, key=lambda name: (sorted(contrasts[name]), _shuffled(f"{purpose} {name}")))
     count = max(1, round(share * len(order)))
     return {order[(2 * turn + 1) * len(order) // (2 * count)] for turn in range(count)} if order else set()
+
+
+def set_aside_again(scans: Sequence[Scan], share: float, kept: set[str], used: Collection[str]) -> set[str]:
+    """A test set for a cohort that has changed: all of `kept`, filled up with subjects not yet `used`.
+
+    Those who were used join only if the share cannot be reached without them.
+    """
+    chosen = set(kept)
+    everyone = {scan.subject for scan in scans}
+    for pool in (everyone.difference(used, kept), everyone.intersection(used) - kept):
+        if pool and (lacking := max(1, round(share * len(everyone))) - len(chosen)) > 0:
+            part = min(1, lacking / len(pool))
+            chosen |= set_aside((scan for scan in scans if scan.subject in pool), part, "test")
+    return chosen
 
 
 def _contrasts_by_subject(scans: Iterable[Scan]) -> dict[str, set[str]]:

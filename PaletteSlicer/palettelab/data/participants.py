@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from palettelab.data.cohort import person
 from palettelab.data.layouts.listing import SUBJECT_ALIASES
 from palettelab.files import UserError, suggest
-from palettelab.files.tables import column_name, read_table, spelling
+from palettelab.files.tables import column_name, pair_subjects, read_table, spelling
 
 _UNKNOWN = ("", "n/a", "na", "#n/a")
 
@@ -32,16 +31,16 @@ class Participants:
         if rows and name not in (columns := max((row.cells for row in rows), key=len)):
             raise UserError(f"{self.path}: there is no column '{name}'. {suggest(name, columns)}")
         spellings: dict[str, str] = {}
-        values: dict[str, str] = {}
+        found: dict[str, str] = {}
+        subject_of = pair_subjects((row["subject"] for row in rows), subjects)
         for row in rows:
-            if row["subject"] and spelling(row[name]) not in _UNKNOWN:
+            if row["subject"] in subject_of and spelling(row[name]) not in _UNKNOWN:
                 value = spellings.setdefault(_plain(row[name]), row[name])
-                if values.setdefault(person(row["subject"]), value) != value:
+                if found.setdefault(subject_of[row["subject"]], value) != value:
                     raise UserError(f"{row.where}: {row['subject']} has another {name} in an earlier row.")
-        found = {subject: values[person(subject)] for subject in subjects if person(subject) in values}
         if not found:
             raise UserError(f"{self.path}: none of the cohort's subjects has a value for '{name}'.")
-        return found
+        return dict(sorted(found.items()))
 
     def select(self, wanted: Mapping[str, Sequence[str]], subjects: Iterable[str]) -> set[str]:
         """The subjects that have one of the wanted values in each of these columns."""

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,31 @@ class Row:
 def spelling(name: str) -> str:
     """What two ways of typing one name share: letter case, spacing and Unicode form aside."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def person(subject: str) -> str:
+    """What all spellings of one subject share. BIDS's `sub-` is optional, and `007` is not `7`."""
+    return spelling(subject).removeprefix("sub-")
+
+
+def unpadded(subject: str) -> str:
+    """What a spreadsheet leaves of a subject: it drops the zeros that lead a number."""
+    return re.sub(r"^0+(?=\d+$)", "", person(subject))
+
+
+def pair_subjects(typed: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """The known subject that each typed name means, where it can mean only one.
+
+    `7` means `007` only if no subject is `7`, and `007` is not also typed in full.
+    """
+    typed, known = set(typed), set(known)
+    pairs = {name: name for name in typed & known}
+    for plain in (person, unpadded):
+        sharing = Counter(map(plain, known))
+        free = known - set(pairs.values()) if plain is unpadded else known
+        only = {plain(name): name for name in free if sharing[plain(name)] == 1}
+        pairs |= {name: only[plain(name)] for name in typed - set(pairs) if plain(name) in only}
+    return pairs
 
 
 def column_name(text: str) -> str:

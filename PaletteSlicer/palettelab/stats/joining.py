@@ -1,15 +1,14 @@
 """Pairing the rows of another tool's table with a study's."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from palettelab.files import UserError
-from palettelab.files.tables import spelling
-from palettelab.stats.scores import refuse
+from palettelab.files.tables import pair_subjects, spelling
+from palettelab.stats.scores import refuse, renamed
 
 _PAIRED_BY = ("dataset", "train_contrast", "subject", "contrast", "scan", "label")
 
@@ -18,13 +17,16 @@ def join(table: pd.DataFrame, known: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The table in the names of the known rows, with the dataset, scan and label that it leaves out."""
     known = known.drop_duplicates([*_PAIRED_BY, "label_name"])
     table = table.copy()
-    for column in _PAIRED_BY:
-        plain = _person if column == "subject" else spelling
-        names = _unambiguous(known[column].unique(), plain)
+    subjects = pair_subjects(table["subject"].unique(), known["subject"].unique())
+    table["subject"] = renamed(table["subject"], lambda old: subjects.get(old, old))
+    for column in (column for column in _PAIRED_BY if column != "subject"):
+        names = _unambiguous(known[column].unique())
         if column == "label":
             named = zip(known["label_name"], known["label"], strict=True)
             names = {spelling(name): label for name, label in named if name} | names
-        table[column] = table[column].map({old: names.get(plain(old), old) for old in table[column].unique()})
+        table[column] = table[column].map(
+            {old: names.get(spelling(old), old) for old in table[column].unique()}
+        )
     if (table["dataset"] == "").all():
         table["dataset"] = _the_only(table, known, "dataset", ["subject"])
         # Subjects that the study lacks go with the others, and are reported as unpaired.
@@ -65,11 +67,6 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in distinct[:3]) + ", …" * (len(distinct) > 3)
 
 
-def _unambiguous(names: Sequence[str], plain: Callable[[str], str]) -> dict[str, str]:
-    sharing = Counter(map(plain, names))
-    return {plain(name): name for name in names if name and sharing[plain(name)] == 1}
-
-
-def _person(subject: str) -> str:
-    """A spreadsheet drops leading zeros."""
-    return re.sub(r"^0+(?=\d+$)", "", spelling(subject).removeprefix("sub-"))
+def _unambiguous(names: Sequence[str]) -> dict[str, str]:
+    sharing = Counter(map(spelling, names))
+    return {spelling(name): name for name in names if name and sharing[spelling(name)] == 1}

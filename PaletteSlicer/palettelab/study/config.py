@@ -12,7 +12,7 @@ from palettelab.augment.recipes import Recipe, find_recipe
 from palettelab.data.config import Listed, Settings, items, one_of
 from palettelab.data.layouts.listing import typed_path
 from palettelab.data.targets import Regions
-from palettelab.files import suggest
+from palettelab.files import UserError, suggest
 from palettelab.files.tables import spelling
 from palettelab.metrics import parse_regions
 from palettelab.metrics.labelmaps import LARGEST_LABEL
@@ -120,6 +120,7 @@ class Study(Choices):
     train_contrast: Names = ()
     test_contrasts: Names = ()
     folds: int = Field(3, ge=2)
+    splits: File | None = None
     validation: Share = 0
     title: str | None = None
     test: tuple[TestSet, ...] = ()
@@ -214,12 +215,13 @@ class Study(Choices):
                 )
             if not set(self.seeds_of(name)) <= set(self.seeds_of(control)):
                 raise ValueError(f"screen: {name} has a seed that its control, {control}, lacks")
-        runs = (
-            self.folds * max(1, len(self.train_contrast)) * sum(len(self.seeds_of(arm)) for arm in self.arms)
-        )
+        return self.with_folds(self.folds)
+
+    def with_folds(self, folds: int) -> "Study":
+        runs = folds * max(1, len(self.train_contrast)) * sum(len(self.seeds_of(arm)) for arm in self.arms)
         if runs > MOST_RUNS:
-            raise ValueError(f"{runs:,} runs is past the limit of {MOST_RUNS:,}")
-        return self
+            raise UserError(f"{runs:,} runs is past the limit of {MOST_RUNS:,}")
+        return self if folds == self.folds else self.model_copy(update={"folds": folds})
 
     @property
     def reference(self) -> str:

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from palettelab.data.check import CheckedCohort, Inspection, check_cohort, repeats
-from palettelab.data.cohort import name_scans, person
-from palettelab.data.folds import set_aside
+from palettelab.data.cohort import Cohort, name_scans
+from palettelab.data.folds import set_aside_again
 from palettelab.data.participants import Participants
 from palettelab.data.targets import Regions, Targets
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import file_name
-from palettelab.files.tables import spelling
+from palettelab.files.tables import pair_subjects, person, spelling
 from palettelab.stats.scores import MACRO, POOLED
 from palettelab.study.config import Study, TestSet
+from palettelab.study.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +28,17 @@ class Dataset:
     scans: dict[str, dict[str, Inspection]]
     labels: tuple[int, ...]
     participants: Participants
+    source: Cohort
 
     @property
     def subjects(self) -> list[str]:
         return sorted({found.scan.subject for scans in self.scans.values() for found in scans.values()})
 
 
-def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
-    """The cross-validated dataset, and then each test set."""
+def read_datasets(
+    study: Study, path: Path, results: Path, earlier: Manifest | None
+) -> tuple[list[Dataset], Targets]:
+    """The cross-validated dataset, and then each test set. Whom `results` has held out stays so."""
     checked = check_cohort(study.cohort, study.ignore).require_sound()
     if checked.labelled(POOLED) or checked.labelled(MACRO):
         raise UserError(f"{study.cohort}: '{POOLED}' and '{MACRO}' name summaries. Rename that contrast.")
@@ -51,9 +55,12 @@ def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
         own = test.cohort is None or test.cohort.resolve() == study.cohort.resolve()
         source = checked if own or not test.cohort else _other_cohort(test, test.cohort, checked)
         table = participants if own else Participants.of(source.cohort.path)
-        subjects = _chosen(test, source, table, path)
-        remaining -= subjects if own else set()
         name = test.name or ("held-out" if own else source.cohort.name)
+        subjects = _chosen(test, source, table, path)
+        if test.share:
+            pool = [found for found in source.labelled() if found.scan.subject in subjects]
+            subjects = _share(test.share, name, pool, results, earlier)
+        remaining -= subjects if own else set()
         labels = sorted(set(test.labels.values()) - {0, targets.ignore}) if test.labels else source.labels
         if unknown := set(labels) - set(checked.labels):
             raise UserError(
@@ -73,7 +80,7 @@ def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
         scans = _tested(source, channels, study, subjects, f"{file_name(name)}_", tuple(mapping.items()))
         if not any(scans.values()):
             raise UserError(f"{path}: the test set {name} is left with no labelled scan to test on.")
-        tests.append(Dataset(name, scans, tuple(labels), table))
+        tests.append(Dataset(name, scans, tuple(labels), table, source.cohort))
 
     for contrast in study.test_contrasts:
         known = {found.scan.contrast for found in checked.labelled()}
@@ -82,8 +89,13 @@ def read_datasets(study: Study, path: Path) -> tuple[list[Dataset], Targets]:
             raise UserError(
                 f"{path}: no labelled scan has the contrast '{contrast}'. {suggest(contrast, known)}"
             )
+    if earlier:
+        _require_unspent([f for f in checked.labelled() if f.scan.subject in remaining], results, earlier)
     scans = _tested(checked, channels, study, remaining)
-    datasets = [Dataset(checked.cohort.name, scans, tuple(checked.labels), participants), *tests]
+    datasets = [
+        Dataset(checked.cohort.name, scans, tuple(checked.labels), participants, checked.cohort),
+        *tests,
+    ]
     if len({file_name(dataset.name).casefold() for dataset in datasets}) < len(datasets):
         raise UserError(
             f"{path}: two of the cohorts and test sets have one name. Give each test set a 'name'."
@@ -123,15 +135,33 @@ def scorable(regions: Regions, labels: Sequence[int], present: Sequence[int]) ->
 
 
 def _chosen(test: TestSet, source: CheckedCohort, table: Participants, path: Path) -> set[str]:
-    known = {person(scan.subject): scan.subject for scan in source.cohort.labelled}
-    named = set()
-    for typed in test.subjects:
-        if (subject := known.get(person(typed))) is None:
-            raise UserError(f"{path}: {source.cohort.path} has no labelled subject '{typed}'.")
-        named.add(subject)
-    subjects = table.select(test.where, known.values()) & (named or set(known.values()))
-    scans = [scan for scan in source.cohort.labelled if scan.subject in subjects]
-    return set_aside(scans, test.share, "test") if test.share else subjects
+    known = {scan.subject for scan in source.cohort.labelled}
+    named = pair_subjects(test.subjects, known)
+    if unknown := [typed for typed in test.subjects if typed not in named]:
+        raise UserError(f"{path}: {source.cohort.path} has no labelled subject '{unknown[0]}'.")
+    return table.select(test.where, known) & (set(named.values()) or known)
+
+
+def _share(
+    share: float, name: str, pool: list[Inspection], results: Path, earlier: Manifest | None
+) -> set[str]:
+    kept, used = (
+        (earlier.subjects_seen(pool, results, dataset) for dataset in (name, earlier.dataset))
+        if earlier
+        else (set[str](), set[str]())
+    )
+    if len(kept) > max(1, round(share * len({found.scan.subject for found in pool}))):
+        log.warning("%s: %s keeps its %d subjects, who are more than its share.", results, name, len(kept))
+    return set_aside_again([found.scan for found in pool], share, kept, used)
+
+
+def _require_unspent(scans: list[Inspection], results: Path, earlier: Manifest) -> None:
+    for dataset in sorted({entry.dataset for entry in earlier.scans.values()} - {earlier.dataset}):
+        if spent := sorted(earlier.subjects_seen(scans, results, dataset)):
+            raise UserError(
+                f"{results}: its test set {dataset} holds {', '.join(spent[:8])}{', …' * (len(spent) > 8)}, "
+                "whom this study would train on. Keep them in that test set, or choose a new folder."
+            )
 
 
 def _tested(

@@ -13,6 +13,7 @@ from palettelab.augment.recipes import Recipe, joined
 from palettelab.data.check import Inspection
 from palettelab.data.config import read_config
 from palettelab.data.folds import assign_folds, set_aside
+from palettelab.data.splits import read_splits
 from palettelab.data.targets import Regions
 from palettelab.files import UserError
 from palettelab.metrics import Lesions
@@ -22,7 +23,7 @@ from palettelab.segment.training import Training
 from palettelab.segment.validation import synthesis_of
 from palettelab.study.config import Study, spelled_as
 from palettelab.study.datasets import Dataset, read_datasets, scorable
-from palettelab.study.manifest import Screened
+from palettelab.study.manifest import Screened, read_manifest
 from palettelab.study.run import Member, Run, Scoring, Test
 
 log = logging.getLogger(__name__)
@@ -55,8 +56,11 @@ class Experiment:
 
     def __init__(self, path: Path, results: Path, default_budget: str) -> None:
         self.path, self.results = path, results.absolute()
-        self.study = study = read_config(path.absolute(), Study)
-        (self.cohort, *self.test_sets), self.targets = read_datasets(study, path)
+        study, earlier = read_config(path.absolute(), Study), read_manifest(results)
+        (self.cohort, *self.test_sets), self.targets = read_datasets(study, path, results, earlier)
+        self.splits_file = study.splits
+        self.given = read_splits(self.splits_file, self.cohort.source) if self.splits_file else []
+        self.study = study = self._with_given_folds(study) if self.given else study
         self.default_budget = default_budget
         self.groups = {dataset.name: self._groups(dataset) for dataset in (self.cohort, *self.test_sets)}
         self.fold_of = {contrast: self._folds(contrast) for contrast in self.contrasts}
@@ -100,7 +104,7 @@ class Experiment:
             for dataset in (self.test_sets if slot.fold is None else [self.cohort])
             for scoring in [self._scoring(dataset, slot.arm)]
             for name, found in dataset.scans[slot.contrast].items()
-            if slot.fold is None or self.fold_of[slot.contrast][found.scan.subject] == slot.fold
+            if slot.fold is None or self.fold_of[slot.contrast].get(found.scan.subject) == slot.fold
             if scoring.regions or not self.targets.regions
         }
 
@@ -192,7 +196,36 @@ class Experiment:
             if known and (twin := first.setdefault(self.run(slot).folder, name)) != name:
                 log.warning("%s: the arms %s and %s are one and the same model.", self.path, twin, name)
 
+    def _with_given_folds(self, study: Study) -> Study:
+        count = len(self.given)
+        if "folds" in study.model_fields_set and study.folds != count:
+            raise UserError(f"{self.path}: asks for {study.folds} folds, and {self.splits_file} has {count}.")
+        if count == 1 and study.test:
+            raise UserError(f"{self.splits_file}: has one fold, and a test set needs an ensemble of several.")
+        return study.with_folds(count)
+
+    def _follow_given_folds(self, contrast: str) -> dict[str, int]:
+        """Of the subjects whom the file omits, those who could not be trained on anyway are still tested."""
+        scans = self.cohort.scans[contrast]
+        named = {subject for fold in self.given for subject in fold.training | fold.tested}
+        trainable = {found.scan.subject for found in scans.values() if found.scan.contrast == contrast}
+        if omitted := trainable - named:
+            log.warning(
+                "%s: omits %d of the subjects with %s, such as %s. They are left out.",
+                *(self.splits_file, len(omitted), contrast, min(omitted)),
+            )
+            for name in [name for name, found in scans.items() if found.scan.subject in omitted]:
+                del scans[name]
+        for number, fold in enumerate(self.given):
+            if not fold.tested & trainable:
+                raise UserError(f"{self.splits_file}: fold {number} has no subject with {contrast} to test.")
+        others = [found.scan for found in scans.values() if found.scan.subject not in named]
+        given = {subject: number for number, fold in enumerate(self.given) for subject in fold.tested}
+        return assign_folds(others, contrast, len(self.given)) | given
+
     def _folds(self, contrast: str) -> dict[str, int]:
+        if self.given:
+            return self._follow_given_folds(contrast)
         scans = [found.scan for found in self.cohort.scans[contrast].values()]
         subjects = {scan.subject for scan in scans if scan.contrast == contrast}
         if len(subjects) < self.study.folds:
@@ -206,11 +239,13 @@ class Experiment:
         """The plan comes from the training subjects alone, so arms of one design share it."""
         study, own = self.study, self.study.arms[arm]
         allowed = self.cohort.participants.select(own.train_on, self.cohort.subjects)
+        if self.given:
+            allowed &= self.given[fold].training
         scans = [
             found
             for found in self.cohort.scans[contrast].values()
             if found.scan.contrast == contrast and found.scan.subject in allowed
-            if self.fold_of[contrast][found.scan.subject] != fold
+            if self.fold_of[contrast].get(found.scan.subject) != fold
         ]
         aside = set_aside((f.scan for f in scans), study.validation, "validation") if study.validation else ()
         training = [found for found in scans if found.scan.subject not in aside]

@@ -2,9 +2,11 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from palettelab.data.check import Inspection
 from palettelab.data.cohort import Scan
 from palettelab.data.config import Settings, validate
 from palettelab.data.targets import Regions
@@ -91,12 +93,14 @@ class Manifest(Settings):
     with the first, and `pairs` are the further (arm, against) comparisons, a ladder's steps among them.
     `groups` gives each subject's value, by dataset and then participants column, for splitting the report.
     `failures` gives the cause for each run that did not finish. `budget` is for arms that name none.
+    `splits` names the file that gave the folds, if they were not drawn.
     """
 
     title: str
     dataset: str
     budget: str = "quick"
     folds: int
+    splits: str | None = None
     validation: float = 0
     arms: tuple[ArmEntry, ...]
     scans: dict[str, ScanEntry]
@@ -120,6 +124,16 @@ class Manifest(Settings):
         own = {name: scan for name, scan in self.scans.items() if scan.dataset == self.dataset}
         kept = [name for name, scan in own.items() if name in other.scans and scan.is_like(other.scans[name])]
         return bool(set(other.train_contrasts) & set(self.train_contrasts)) and 2 * len(kept) > len(own)
+
+    def subjects_seen(self, scans: Iterable[Inspection], folder: Path, dataset: str) -> set[str]:
+        """Those of the scans' subjects who were in that dataset, even under another name."""
+        entries = [entry for entry in self.scans.values() if entry.dataset == dataset]
+        digests, images = {entry.digest for entry in entries}, {entry.image for entry in entries}
+        return {
+            found.scan.subject
+            for found in (scans if entries else ())
+            if found.image_digest[:12] in digests or relative_to(folder, found.scan.image) in images
+        }
 
     def write(self, folder: Path) -> None:
         write_document(folder / MANIFEST, "study", self.model_dump(mode="json", exclude_defaults=True))

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from palettelab.data.cohort import Cohort, person
+from palettelab.data.cohort import Cohort
 from palettelab.data.layouts.bids import read_bids
 from palettelab.data.layouts.listing import read_listing
 from palettelab.data.layouts.nnunet import read_nnunet
 from palettelab.data.volume import IMAGE_ENDINGS
 from palettelab.files import UserError
-from palettelab.files.tables import spelling
+from palettelab.files.tables import person, spelling
 
 
 def read_cohort(path: Path) -> Cohort:

@@ -1,0 +1,65 @@
+"""Text and JSON files, within limits that are judged before the file is read."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from palettelab.files.errors import UserError, require_file
+
+MEGABYTE = 10**6
+LARGEST_TEXT = 500 * MEGABYTE  # tables, and the documents of a results folder
+LARGEST_TYPED_JSON = 10 * MEGABYTE
+DEEPEST_NESTING = 32
+
+
+@contextmanager
+def open_text(path: Path, largest: int = LARGEST_TEXT) -> Iterator[TextIO]:
+    require_file(path)
+    if (size := path.stat().st_size) > largest:
+        raise UserError(f"{path}: {size:,} bytes is past the limit of {largest // MEGABYTE} MB.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+
+
+def read_text(path: Path, largest: int = LARGEST_TEXT) -> str:
+    with open_text(path, largest) as file:
+        return file.read()
+
+
+def too_deep(where: object) -> UserError:
+    return UserError(f"{where}: nested past the limit of {DEEPEST_NESTING} levels.")
+
+
+def parse_json(path: Path, largest: int = LARGEST_TEXT) -> Any:
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(content := dict(pairs)) < len(pairs):
+            raise UserError(
+                f"{path}: '{Counter(key for key, _ in pairs).most_common()[0][0]}' is given twice."
+            )
+        return content
+
+    text = read_text(path, largest)
+    try:
+        content = json.loads(text, object_pairs_hook=distinct)
+    except UserError:
+        raise
+    except json.JSONDecodeError as error:
+        hint = " Write paths with forward slashes." * ("escape" in error.msg)
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError:
+        raise UserError(f"{path}: holds a number with thousands of digits.") from None
+    level = [[content]]
+    for _ in range(DEEPEST_NESTING + 1):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inside for value in values if isinstance(value, list | dict)]  # type: ignore[misc]
+    if level:
+        raise too_deep(path)
+    return content
