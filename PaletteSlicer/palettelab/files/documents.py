@@ -6,8 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from palettelab.files.errors import UserError, require_file
+from palettelab.files.images import image_stem as image_stem
 
-FORMAT_VERSIONS = {"model": 2, "review": 1, "run": 2, "status": 1, "study": 2, "texture": 1, "variants": 1}
+FORMAT_VERSIONS = {
+    "model": 2,
+    "probe": 1,
+    "review": 1,
+    "run": 2,
+    "status": 1,
+    "study": 2,
+    "texture": 1,
+    "variants": 1,
+}
 
 
 def read_text(path: Path) -> str:
@@ -46,8 +56,3 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
 def file_name(text: str) -> str:
     """Users' text as part of a file name that is legal on every system."""
     return re.sub(r"[^\w+-]+", "-", text).strip("-")[:60] or "unnamed"
-
-
-def image_stem(path: Path) -> str:
-    """An image's file name without its ending, `.nii.gz` included."""
-    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem

@@ -18,7 +18,7 @@ STATES = ("done", "running", "waiting", "failed", "interrupted")
 ANY_BATCH = ""
 STALE_SECONDS = 180
 """Far above the heartbeat's period, since a network folder may show a file a minute late."""
-_AGAIN = "run the same `palettelab study` command again"
+_AGAIN = "run the same command again"
 
 
 @dataclass(frozen=True)
