@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
+from palettelab.data.yaml_text import read_yaml
 from palettelab.files import UserError, suggest
-from palettelab.files.documents import read_text
+from palettelab.files.tables import spelling
+from palettelab.files.text import typed_path
 
-LONGEST_YAML = 1_000_000
 _CAUSES = {
     "missing": "this setting is required",
     "tuple_type": "expected a list, as [a, b] or as lines that start with a dash",
@@ -43,7 +52,30 @@ def _with_exponent(given: Any) -> Any:
     return float(given) if re.fullmatch(r"[\d.]+[eE]\+?\d+", str(given)) else given
 
 
+def folder_of(info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path())
+
+
+def _beside_the_file(given: Any, info: ValidationInfo) -> Any:
+    return typed_path(folder_of(info), given) if isinstance(given, str) else given
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len({spelling(str(value)) for value in values}) < len(values):
+        raise ValueError("a value is given twice")
+    return values
+
+
+def _percent(given: Any) -> Any:
+    typed = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(given).strip())
+    return float(typed[1].replace(",", ".")) / (100 if typed[2] else 1) if typed else given or 0
+
+
 Listed = BeforeValidator(items)
+File = Annotated[Path, BeforeValidator(_beside_the_file)]
+Names = Annotated[tuple[str, ...], Listed, AfterValidator(_distinct)]
+Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, AfterValidator(_distinct)]
+Share = Annotated[float, BeforeValidator(_percent), Field(ge=0, le=0.9)]
 Count = Annotated[int, BeforeValidator(_with_exponent), Field(ge=1)]
 
 
@@ -66,34 +98,9 @@ class Settings(BaseModel):
         return tidy
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text for the model to convert, so `007`, `no` and `1e-3` mean what was typed."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            keys = [key for key, _ in node.value]
-            again = next(key for at, key in enumerate(keys) if key.value in (k.value for k in keys[:at]))
-            raise yaml.MarkedYAMLError(
-                problem=f"'{again.value}' is given twice", problem_mark=again.start_mark
-            )
-        return {key: None if value in ("", "null", "~") else value for key, value in mapping.items()}
-
-
 def read_config(path: Path, model: type[Model]) -> Model:
     """Relative paths inside the file are resolved by the model, against `context["folder"]`."""
-    text = read_text(path)
-    if len(text) > LONGEST_YAML:
-        raise UserError(f"{path}: longer than the limit of {LONGEST_YAML:,} characters.")
-    try:
-        content = yaml.load(text.replace("\xa0", " "), _TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Put Windows paths in single quotes." if "double-quoted" in (error.context or "") else ""
-        hint += " Use spaces, not tabs." if "\\t" in (error.problem or "") else ""
-        raise UserError(f"{path}{line}: not valid YAML ({error.problem}).{hint}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise UserError(f"{path}: not valid YAML.") from None
+    content = read_yaml(path)
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected lines of the form 'setting: value'.")
     return validate(content, model, path)

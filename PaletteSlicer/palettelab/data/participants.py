@@ -6,9 +6,7 @@ from pathlib import Path
 
 from palettelab.data.layouts.listing import SUBJECT_ALIASES
 from palettelab.files import UserError, suggest
-from palettelab.files.tables import column_name, pair_subjects, read_table, spelling
-
-_UNKNOWN = ("", "n/a", "na", "#n/a")
+from palettelab.files.tables import NO_VALUE, column_name, pair_subjects, read_table, spelling
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Participants:
         found: dict[str, str] = {}
         subject_of = pair_subjects((row["subject"] for row in rows), subjects)
         for row in rows:
-            if row["subject"] in subject_of and spelling(row[name]) not in _UNKNOWN:
+            if row["subject"] in subject_of and spelling(row[name]) not in NO_VALUE:
                 value = spellings.setdefault(_plain(row[name]), row[name])
                 if found.setdefault(subject_of[row["subject"]], value) != value:
                     raise UserError(f"{row.where}: {row['subject']} has another {name} in an earlier row.")

@@ -1,19 +1,24 @@
 """Tables as people save them: any usual separator, a title above the header, empty rows, any letter case."""
 
 import csv
-import io
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
-from palettelab.files.documents import read_text
 from palettelab.files.errors import UserError
+from palettelab.files.numbers import Notation
+from palettelab.files.text import open_text
 
-# A spreadsheet runs a cell that starts with one of these, so such text is written behind an apostrophe.
-_FORMULA_STARTS = ("=", "+", "-", "@")
+LONGEST_LINE, LAST_HEADER_ROW = 1_000_000, 100
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
+# A spreadsheet runs a cell that starts like this, so such text is written behind an apostrophe.
+_FORMULA = re.compile(r"'*\s*[=+@-]")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Row:
 
     where: str
     cells: dict[str, str]
+    notation: Notation = field(default_factory=Notation, compare=False, repr=False)
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -32,14 +38,14 @@ class Row:
         return self[column]
 
     def number(self, column: str) -> float:
-        """The cell as a number, with a decimal point or comma; NaN where it is blank."""
+        """The cell as a number, in the notation of its table; NaN where it is blank."""
         text = self[column]
-        if text.casefold() in ("", "na", "n/a", "#n/a", "null", "none"):
-            return float("nan")
+        if text.casefold() in (*NO_VALUE, "none"):
+            return math.nan
         try:
-            return float(text.replace(",", ".").replace("−", "-"))
-        except ValueError:
-            raise UserError(f"{self.where}: '{text}' in the column '{column}' is not a number.") from None
+            return self.notation.number(text)
+        except ValueError as error:
+            raise UserError(f"{self.where}: '{text}' in the column '{column}' {error}.") from None
 
 
 def spelling(name: str) -> str:
@@ -78,49 +84,80 @@ def column_name(text: str) -> str:
 
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> list[Row]:
     """The rows below the first line that names every required column."""
-    text = read_text(path)
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UserError(f"{path}: this is a workbook. Save its sheet as CSV, in UTF-8.")
     missing = list(required)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
-        try:
-            for where, cells in lines:
-                names = list(map(column_name, cells))
-                header = [(aliases or {}).get(name, name) for name in names]
+    with open_text(path) as file:
+        for separator in ",;\t|":
+            file.seek(0)
+            lines = _lines(file, separator, path)
+            for _, cells in islice(lines, LAST_HEADER_ROW):
+                header = [(aliases or {}).get(name, name) for name in map(column_name, map(_unescape, cells))]
                 missing = min(missing, [name for name in required if name not in header], key=len)
                 if not missing:
-                    if twice := [name for name in header if name and header.count(name) > 1]:
-                        raise UserError(f"{where}: there are two columns for '{twice[0]}'.")
-                    return _rows(lines, header, cells)
-        except csv.Error as error:
-            raise UserError(f"{path}, line {reader.line_num}: not a readable table ({error}).") from None
+                    return _rows(lines, header, cells, separator)
     raise UserError(f"{path}: no column named {', '.join(missing)}. The header needs {', '.join(required)}.")
 
 
-def _rows(lines: Iterable[tuple[str, list[str]]], header: list[str], header_cells: list[str]) -> list[Row]:
-    rows = []
+def _lines(file: TextIO, separator: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each row's place and cells. A quote that is never closed would swallow the rest, so that is refused."""
+    ended = False
+
+    def text() -> Iterator[str]:
+        nonlocal ended
+        while line := file.readline(LONGEST_LINE + 1):
+            if len(line) > LONGEST_LINE:
+                raise csv.Error(f"the line is past the limit of {LONGEST_LINE:,} characters")
+            yield line
+        ended = True
+
+    reader, where = csv.reader(text(), delimiter=separator, skipinitialspace=True), f"{path}, line 1"
+    try:
+        for cells in reader:
+            if ended:
+                raise csv.Error("a quotation mark is never closed")
+            yield where, cells
+            where = f"{path}, line {reader.line_num + 1}"
+    except csv.Error as error:
+        raise UserError(f"{where}: not a readable table ({error}).") from None
+
+
+def _rows(
+    lines: Iterable[tuple[str, list[str]]], header: list[str], header_cells: list[str], separator: str
+) -> list[Row]:
+    """A column may be repeated, if its cells are too."""
+    rows: list[Row] = []
+    notation = Notation((text for row in rows for text in row.cells.values()), separator)
+    last = {name: place for place, name in enumerate(header)}
+    repeated = [(place, name) for place, name in enumerate(header) if name and last[name] != place]
     for where, cells in lines:
         values = [_unescape(cell.strip()) for cell in cells]
         if not any(values) or cells == header_cells:
             continue
         if any(values[len(header) :]):
             raise UserError(f"{where}: more cells than the header has. Quote cells that hold the separator.")
-        rows.append(Row(where, dict(zip(header, values, strict=False))))
+        row = Row(where, dict(zip(header, values, strict=False)), notation)
+        for place, name in repeated:
+            if place < len(values) and values[place] != row[name]:
+                titles = " and ".join(f"'{header_cells[at].strip()}'" for at in (place, last[name]))
+                raise UserError(f"{where}: there are two columns for '{name}', {titles}, and they differ.")
+        rows.append(row)
     return rows
 
 
 def write_table(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, object]]) -> None:
+    """With tabs if the name ends in `.tsv`."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
+        writer = csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n")
+        writer.writerow(map(_cell, columns))
         writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+    if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"
     return "" if value is None or value != value else value
 
 
 def _unescape(text: str) -> str:
-    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

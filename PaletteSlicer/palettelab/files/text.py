@@ -1,10 +1,11 @@
 """Text and JSON files, within limits that are judged before the file is read."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, TextIO
 
 from palettelab.files.errors import UserError, require_file
@@ -30,6 +31,17 @@ def open_text(path: Path, largest: int = LARGEST_TEXT) -> Iterator[TextIO]:
 def read_text(path: Path, largest: int = LARGEST_TEXT) -> str:
     with open_text(path, largest) as file:
         return file.read()
+
+
+def typed_path(folder: Path, text: str) -> Path:
+    """A path as typed in a file in `folder`, with either kind of slash, or in Explorer's quotes."""
+    typed = text.strip().removeprefix('"').removesuffix('"').replace("\\", "/")
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (pathlib's fails on a name like ~scan.nii)
+    if PureWindowsPath(typed).is_absolute() and not path.is_absolute():
+        raise UserError(
+            f"{text} is a place on a Windows machine. Give the path on this one, or a relative one."
+        )
+    return folder / path
 
 
 def too_deep(where: object) -> UserError:

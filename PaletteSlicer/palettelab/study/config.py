@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterable
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from palettelab.augment.recipes import Recipe, find_recipe
-from palettelab.data.config import Listed, Settings, items, one_of
-from palettelab.data.layouts.listing import typed_path
+from palettelab.data.config import File, Names, Seeds, Settings, Share, folder_of, items, one_of
 from palettelab.data.targets import Regions
 from palettelab.files import UserError, suggest
 from palettelab.files.tables import spelling
@@ -22,36 +20,13 @@ SELECTED = "selected"
 MOST_RUNS = 20_000
 
 
-def _folder(info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path())
-
-
-def _beside_the_file(given: Any, info: ValidationInfo) -> Any:
-    return typed_path(_folder(info), given) if isinstance(given, str) else given
-
-
 def _by_name(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, str):
         return given
-    return SELECTED if spelling(given) == SELECTED else find_recipe(given, _folder(info))
+    return SELECTED if spelling(given) == SELECTED else find_recipe(given, folder_of(info))
 
 
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if len({spelling(str(value)) for value in values}) < len(values):
-        raise ValueError("a value is given twice")
-    return values
-
-
-def _percent(given: Any) -> Any:
-    typed = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(given).strip())
-    return float(typed[1].replace(",", ".")) / (100 if typed[2] else 1) if typed else given or 0
-
-
-File = Annotated[Path, BeforeValidator(_beside_the_file)]
 Label = Annotated[int, Field(ge=0, le=LARGEST_LABEL)]
-Names = Annotated[tuple[str, ...], Listed, AfterValidator(_distinct)]
-Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, AfterValidator(_distinct)]
-Share = Annotated[float, BeforeValidator(_percent), Field(ge=0, le=0.9)]
 ByColumn = dict[str, Annotated[Names, Field(min_length=1)]]
 
 

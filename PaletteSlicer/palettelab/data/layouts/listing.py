@@ -5,7 +5,8 @@ from pathlib import Path
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.data.label_names import add_label_names
 from palettelab.files import UserError
-from palettelab.files.tables import read_table
+from palettelab.files.tables import NO_VALUE, read_table, spelling
+from palettelab.files.text import typed_path
 
 SUBJECT_ALIASES = dict.fromkeys(
     ("subject_id", "participant_id", "participant", "patient", "patient_id"), "subject"
@@ -16,6 +17,7 @@ _ALIASES = {
     **dict.fromkeys(("images", "image_path"), "image"),
     **dict.fromkeys(("label", "label_path", "mask", "seg", "segmentation"), "labels"),
 }
+_NO_FILE = (*NO_VALUE, "none", "-")
 
 
 def read_listing(path: Path) -> Cohort:
@@ -23,15 +25,9 @@ def read_listing(path: Path) -> Cohort:
     for row in read_table(path, ("subject", "contrast", "image"), _ALIASES):
         try:
             subject, contrast, image = map(row.required, ("subject", "contrast", "image"))
+            labels = None if spelling(row["labels"]) in _NO_FILE else typed_path(path.parent, row["labels"])
+            cohort.scans.append(Scan(subject, contrast, typed_path(path.parent, image), labels))
         except UserError as error:
-            cohort.problems.append(str(error))
-            continue
-        labels = typed_path(path.parent, row["labels"]) if row["labels"] else None
-        cohort.scans.append(Scan(subject, contrast, typed_path(path.parent, image), labels))
+            cohort.problems.append(f"{row.where}: {str(error).removeprefix(f'{row.where}: ')}")
     add_label_names(cohort, [path.parent])
     return cohort
-
-
-def typed_path(folder: Path, text: str) -> Path:
-    """A path as typed in a file in `folder`, with either kind of slash."""
-    return folder / Path(text.replace("\\", "/")).expanduser()
