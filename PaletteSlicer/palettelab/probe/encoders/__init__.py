@@ -1,0 +1,1 @@
+"""The networks that turn a scan into one row of features."""
