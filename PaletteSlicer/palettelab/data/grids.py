@@ -1,12 +1,12 @@
 """Bringing volumes onto one grid, in world space."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
+from palettelab.formats.nifti import same_places
 
 LEAST_OVERLAP = 0.25
 
@@ -14,10 +14,8 @@ LEAST_OVERLAP = 0.25
 def same_grid(first: Volume, second: Volume) -> bool:
     """Whether both have the same voxels in the world, in whatever axis order and direction."""
     first, second = first.in_ras(), second.in_ras()
-    if first.array.shape != second.array.shape:
-        return False
-    corners = np.array([(*corner, 1) for corner in product(*((0, n - 1) for n in first.array.shape))])
-    return bool(np.abs(corners @ (first.affine - second.affine).T).max() < 0.05 * min(first.spacing))
+    shape = first.array.shape
+    return shape == second.array.shape and same_places(first.affine, second.affine, shape)
 
 
 def describe(volume: Volume) -> str:
@@ -48,7 +46,9 @@ def require_within(labels: Volume, target: Volume, may_lose: float = 0.0) -> Non
 def labels_onto(labels: Volume, target: Volume, may_lose: float = 0.0) -> Volume:
     """The labels on the target's grid, by nearest neighbour in world space."""
     if same_grid(labels, target):
-        return replace(target.with_ras_array(labels.in_ras().array), name=labels.name)
+        return replace(
+            target.with_ras_array(labels.in_ras().array), name=labels.name, segments=labels.segments
+        )
     from scipy.ndimage import affine_transform
 
     require_within(labels, target, may_lose)
@@ -58,7 +58,7 @@ def labels_onto(labels: Volume, target: Volume, may_lose: float = 0.0) -> Volume
     array = affine_transform(
         source.array, matrix, output_shape=grid.array.shape, order=0, mode="grid-constant"
     )
-    return replace(target.with_ras_array(array), name=labels.name)
+    return replace(target.with_ras_array(array), name=labels.name, segments=labels.segments)
 
 
 def image_onto(image: Volume, target: Volume) -> tuple[np.ndarray, np.ndarray]:

@@ -3,11 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from palettelab.data.cohort import Cohort
+from palettelab.data.volume import read_labels
 from palettelab.files import UserError
-from palettelab.files.tables import read_table
+from palettelab.files.tables import read_table, spelling
+from palettelab.formats import segments_in
+from palettelab.formats.segments import Segment, label_names, overlap, regions_of
+from palettelab.metrics.labelmaps import label_values
 
 _SIDES = {"left": 0, "l": 0, "lh": 0, "right": 1, "r": 1, "rh": 1}
 
@@ -24,6 +30,54 @@ def add_label_names(cohort: Cohort, folders: Sequence[Path]) -> None:
                 cohort.label_names[int(index)] = row["name"]
     except UserError as error:
         cohort.problems.append(str(error))
+
+
+def add_segment_names(cohort: Cohort) -> None:
+    """Take names from .seg.nrrd label files and, where their segments overlap, regions.
+
+    Slicer numbers segments as they are drawn, so files may disagree, which would train on mixed-up labels.
+    """
+    files: dict[Path, tuple[Segment, ...]] = {}
+    for path in dict.fromkeys(scan.labels for scan in cohort.scans if scan.labels):
+        with suppress(UserError, OSError):  # `check` names a missing or damaged file
+            files[path] = segments_in(path)
+    names: dict[int, tuple[str, Path]] = {}
+    values: dict[str, tuple[list[int], Path]] = {}
+    for path, segments in files.items():
+        own = label_names(segments)
+        for value, name in own.items():
+            numbers = [number for number in own if spelling(own[number]) == spelling(name)]
+            known_name, named_in = names.setdefault(value, (name, path))
+            known_numbers, numbered_in = values.setdefault(spelling(name), (numbers, path))
+            if spelling(known_name) != spelling(name):
+                conflict = f"the label {value} is '{name}', but '{known_name}' in {named_in}"
+            elif not set(known_numbers) & set(numbers):
+                conflict = f"'{name}' is the label {value}, but {known_numbers[0]} in {numbered_in}"
+            else:
+                continue
+            cohort.problems.append(
+                f"{path}: {conflict}. Give a segment one name and value in all files, or export them as "
+                "label maps with one colour table."
+            )
+            break
+    cohort.label_names = {value: name for value, (name, _) in sorted(names.items())} | cohort.label_names
+    if not cohort.regions and any(map(overlap, files.values())):
+        _add_regions(cohort, files)
+
+
+def _add_regions(cohort: Cohort, files: Mapping[Path, Sequence[Segment]]) -> None:
+    cohort.regions = regions_of(
+        replace(segment, name=cohort.label_names[segment.value]) for one in files.values() for segment in one
+    )
+    for path in (path for path, segments in files.items() if segments):
+        present = set(label_values(read_labels(path).array))
+        own = regions_of(replace(segment, name=cohort.label_names[segment.value]) for segment in files[path])
+        for name, members in own.items():
+            if strays := sorted(present.intersection(cohort.regions[name]).difference(members)):
+                cohort.problems.append(
+                    f"{path}: '{cohort.label_names[strays[0]]}' lies outside '{name}', but inside it in "
+                    "another file. Make the segments overlap alike in all files."
+                )
 
 
 def left_right_pairs(labels: Sequence[int], names: Mapping[int, str]) -> list[tuple[int, int]] | None:

@@ -90,13 +90,16 @@ def image_files(path: Path) -> list[Path]:
     file, ending = split_volume(path)[0], image_ending(path)
     if file.is_dir() or (ending == DICOM and file.is_file()):
         return list(filter(_is_dicom, _visible(file if file.is_dir() else file.parent)))
-    if not file.is_file():
+    return list(filter(Path.is_file, [file, *data_files(file)])) if file.is_file() else []
+
+
+def data_files(file: Path) -> list[Path]:
+    """The file in which a detached header says its voxels are, unless it names a list or pattern of them."""
+    if not image_ending(file).endswith((".nhdr", ".mhd")):
         return []
-    if ending.endswith((".nhdr", ".mhd")):
-        with file.open(encoding="utf-8", errors="replace") as header:
-            named = [file.parent / name for name in _DATA_FILE.findall(header.read(2**20))]
-        return [file, *filter(Path.is_file, named)]
-    return [file]
+    with file.open(encoding="utf-8", errors="replace") as header:
+        names = _DATA_FILE.findall(header.read(2**20))
+    return [file.parent / name for name in names if not re.match(r"(LOCAL|LIST)\b|.*%\d*d", name, re.I)]
 
 
 def _found(folder: Path, recursive: bool, above: set[Path]) -> Iterator[Path]:
