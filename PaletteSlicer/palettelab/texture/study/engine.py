@@ -11,7 +11,7 @@ from palettelab.augment.recipes import Recipe, find_recipe
 from palettelab.data.check import CheckedCohort, inspect_cohort
 from palettelab.data.layouts import read_cohort
 from palettelab.files import UserError
-from palettelab.files.atomic import staged_files
+from palettelab.files.atomic import recover, resumable, staged_files
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import spelling, write_table
 from palettelab.report.page import Page
@@ -43,8 +43,8 @@ def run_texture_study(
 ) -> tuple[Page, dict[str, Any]]:
     """The report, and its figures as plain data. The first recipe is the reference of the tests."""
     chosen, checked = open_texture_study(cohort, output, recipes, contrasts)
-    with staged_files(output, inputs=[cohort]) as stage:
-        protocol = Protocol(chosen, variants, seed, choose_device(device))
+    with resumable(output, "texture") as pieces, staged_files(output, inputs=[cohort]) as stage:
+        protocol = Protocol(chosen, variants, seed, choose_device(device), pieces)
         checked.log_warnings()
         measured = protocol.measure(checked, progress)
         real = compare_real_contrasts(checked.cohort, progress)
@@ -67,7 +67,8 @@ def run_texture_study(
 def open_texture_study(
     cohort: Path, output: Path, recipes: Sequence[str], contrasts: Sequence[str]
 ) -> tuple[list[Recipe], CheckedCohort]:
-    """Checks the study, and that `output` may take it. Writes nothing."""
+    """Checks the study, and that `output` may take it. Writes nothing new."""
+    recover(output)
     chosen, checked = _find_recipes(recipes or DEFAULT_RECIPES), _check(cohort, contrasts)
     folder.require_replaceable(output, checked, chosen)
     return chosen, checked

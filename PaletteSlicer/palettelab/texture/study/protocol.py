@@ -1,17 +1,24 @@
 """Makes each recipe's variants of each scan, without and with blur, and keeps their NGF."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import torch
 
+import palettelab
+from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.recipes import Recipe
+from palettelab.augment.transforms.call import Call
 from palettelab.data.check import CheckedCohort, Inspection
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.data.volume import read, read_labels
 from palettelab.files import UserError
+from palettelab.files.atomic import staged_files
+from palettelab.files.documents import read_json
 from palettelab.files.progress import Progress
 from palettelab.runs import run_key
 from palettelab.texture.study.gallery import Strip, choose_scans
@@ -48,10 +55,13 @@ class Measurements:
 
 @dataclass(frozen=True)
 class Protocol:
+    """`pieces` is the folder that keeps what is measured, for a study that is run again after a stop."""
+
     recipes: Sequence[Recipe]
     variants: int
     seed: int
     device: torch.device
+    pieces: Path
 
     def measure(self, checked: CheckedCohort, progress: Progress) -> Measurements:
         measured, shown = Measurements(), choose_scans(checked.inspections)
@@ -90,9 +100,9 @@ class Protocol:
             sharp, blurred = recipe.pipeline(blur=False), recipe.pipeline(blur=True)
             steps = {"no_blur": source.describe(sharp)["steps"], "blur": source.describe(blurred)["steps"]}
             measured.recipes[recipe.name] = steps
-            without = with_blur = [variant.ngf for variant in source.variants(sharp, seeds, False)]
+            without = with_blur = self._ngf(found, source, sharp)
             if steps["blur"] != steps["no_blur"]:
-                with_blur = [variant.ngf for variant in source.variants(blurred, seeds, False)]
+                with_blur = self._ngf(found, source, blurred)
             measured.rows += [
                 {"recipe": recipe.name, "blur": blur, **names, "variant": at, "ngf": ngf, "seed": seeds[at]}
                 for blur, values in ((False, without), (True, with_blur))
@@ -115,6 +125,22 @@ class Protocol:
                 chance=source.texture.chance,
             )
         )
+
+    def _ngf(self, found: Inspection, source: Source, pipeline: Pipeline) -> list[float | None]:
+        seeds = self.seeds(found)
+        key = run_key(
+            scan=[found.image_digest, found.content_digest, found.spacing, found.affine],
+            steps=source.describe(pipeline)["steps"],
+            code=[step.code_digest for step in pipeline.steps if isinstance(step, Call)],
+            seeds=list(seeds),
+            made_by=[palettelab.__version__, self.device.type],
+        )
+        piece = self.pieces / found.image_digest[:12] / f"{key}.json"
+        if not piece.is_file():
+            values = [variant.ngf for variant in source.variants(pipeline, seeds, False)]
+            with staged_files(piece.parent) as stage:
+                (stage / piece.name).write_text(json.dumps({"ngf": values}), encoding="utf-8")
+        return read_json(piece)["ngf"]
 
     def _open(self, scan: Scan) -> tuple[Source, bool]:
         """The scan as `augment` opens it, and whether its labels had to be cropped to it instead."""
