@@ -32,7 +32,9 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(read_text(path))
     except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        # No value spans lines, so a file that was cut short fails in its last one.
+        hint = "" if "\n" in error.doc[error.pos :] else " Was the file cut short?"
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected a JSON object.")
     return content

@@ -71,7 +71,8 @@ def read_standing(folder: Path) -> Standing:
             return Standing("interrupted", share=share)
     if status:
         advice = status.advice if queue and queue["slurm"] and status.state != "done" else ""
-        return Standing(status.state, summary, share, tasks, advice)
+        killed = job.get("message", "") if job.get("state") == status.state == "interrupted" else ""
+        return Standing(status.state, summary, share, tasks, advice or killed)
     if (folder / "texture.json").is_file():
         return Standing("done", share=1)
-    return Standing("interrupted" if job else "new")
+    return Standing("interrupted", message=job.get("message", "")) if job else Standing("new")

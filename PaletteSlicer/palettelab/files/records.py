@@ -4,6 +4,7 @@
 that of a local command. A record counts only if it has the queue's `batch`, which each invocation draws.
 """
 
+import errno
 import os
 import secrets
 import socket
@@ -15,7 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from palettelab.files.documents import read_document, write_document
+from palettelab.files.documents import read_document, read_json, write_document
+from palettelab.files.errors import PARTIAL, UserError, naming
 
 QUEUE = Path("status", "queue.json")
 SLURM_FILES = Path("status", "slurm")
@@ -33,7 +35,22 @@ def write_queue(folder: Path, content: dict[str, Any]) -> None:
 
 
 def read_queue(folder: Path) -> dict[str, Any] | None:
-    return read_document(folder / QUEUE, "status") if (folder / QUEUE).is_file() else None
+    """Status files are not flushed to the disk, so one that a power cut damaged counts as absent."""
+    try:
+        read_json(folder / QUEUE)
+    except UserError:
+        return None
+    return read_document(folder / QUEUE, "status")
+
+
+def is_gone(pid: int) -> bool:
+    """Whether that process of this machine has ended. On Windows the answer is always no."""
+    if os.name == "posix":
+        try:
+            os.kill(pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,13 @@ class Heartbeat:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._thread.join()
-        self._slot.write(**self.outcome)
+        try:
+            self._slot.write(**self.outcome)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            self._slot.file().unlink(missing_ok=True)  # makes room to say that the disk is full
+            self._slot.write(**self.outcome)
 
     def _keep_beating(self) -> None:
         while not self._ended.wait(SECONDS_PER_BEAT):
@@ -95,9 +118,10 @@ class Heartbeat:
 
 
 def _replace(path: Path, content: dict[str, Any]) -> None:
-    partial = path.with_name(f".partial-{secrets.token_hex(4)}")
+    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}")
     try:
-        write_document(partial, "status", content)
+        with naming(path.parent):
+            write_document(partial, "status", content)
         for _ in range(20):
             with suppress(PermissionError):  # Windows refuses while someone reads the file
                 partial.replace(path)

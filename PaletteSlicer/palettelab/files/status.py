@@ -12,12 +12,13 @@ from typing import Any
 
 from palettelab.files import UserError
 from palettelab.files.documents import read_document, read_json
-from palettelab.files.records import QUEUE, SLURM_FILES, Slot, read_queue
+from palettelab.files.records import QUEUE, SLURM_FILES, Slot, is_gone, read_queue
 
 STATES = ("done", "running", "waiting", "failed", "interrupted")
 ANY_BATCH = ""
 STALE_SECONDS = 180
 """Far above the heartbeat's period, since a network folder may show a file a minute late."""
+KILLED = "Its process was killed, perhaps for lack of memory."
 _AGAIN = "run the same command again"
 
 
@@ -84,8 +85,8 @@ def _task(folder: Path, entry: dict[str, Any], record: dict[str, Any], begun: in
             causes = "It may have run out of memory." if record else "Check the site's `setup` and `python`."
             state, message = "failed", f"Its Slurm job ended early. {causes}{log}"
         elif state == "interrupted" or entry["stage"] < begun:
-            state, message = "interrupted", f"It was stopped before it finished.{log}" if record else ""
-            message = message or "It never started."
+            stopped = f"It was stopped before it finished.{log}" if record else "It never started."
+            state, message = "interrupted", message or stopped
     progress = {key: record[key] for key in ("step", "share", "seconds_left") if state == "running"}
     return TaskStatus(
         entry["name"], entry["title"], state, host=record.get("host"), job=job, message=message, **progress
@@ -103,7 +104,9 @@ def read_record(slot: Slot, folder_clock: float, on_slurm: bool) -> dict[str, An
     if record["state"] == "running":
         # The writer's clock may differ from ours, so the file server's has a say as well.
         age = min(abs(time.time() - record["time"]), abs(folder_clock - modified))
-        if age > STALE_SECONDS or (not on_slurm and _has_died_here(record)):
+        if not on_slurm and record["host"] == socket.gethostname() and is_gone(record["pid"]):
+            record |= {"state": "interrupted", "message": KILLED}
+        elif age > STALE_SECONDS:
             record["state"] = "interrupted"
     return record
 
@@ -114,15 +117,6 @@ def folder_time(folder: Path) -> float:
         with suppress(OSError), tempfile.TemporaryFile(dir=folder) as probe:
             return os.fstat(probe.fileno()).st_mtime
     return time.time()
-
-
-def _has_died_here(record: dict[str, Any]) -> bool:
-    if os.name == "posix" and record["host"] == socket.gethostname():
-        try:
-            os.kill(record["pid"], 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False
 
 
 def _without_records(folder: Path) -> Status:

@@ -16,6 +16,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from palettelab.files.errors import explain
 from palettelab.files.records import Slot
 from palettelab.runs.tasks import Packed, Work, attempt
 
@@ -119,4 +120,7 @@ def serve() -> None:
     log.handlers, log.propagate = [Forward()], False
     threading.Thread(target=receive, daemon=True).start()
     while True:
-        send("ended", attempt(*orders.get(), progress))
+        try:
+            send("ended", attempt(*orders.get(), progress))
+        except OSError as error:  # not even its record could be written
+            send("ended", explain(error) or repr(error))
