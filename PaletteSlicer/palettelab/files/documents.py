@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from palettelab.files.errors import UserError, require_file
+from palettelab.files.errors import UserError
 from palettelab.files.images import image_stem as image_stem
+from palettelab.files.text import parse_json
+from palettelab.files.text import read_text as read_text
 
 FORMAT_VERSIONS = {
     "model": 2,
@@ -20,21 +22,8 @@ FORMAT_VERSIONS = {
 }
 
 
-def read_text(path: Path) -> str:
-    require_file(path)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: this is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-
-
 def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        # No value spans lines, so a file that was cut short fails in its last one.
-        hint = "" if "\n" in error.doc[error.pos :] else " Was the file cut short?"
-        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
+    content = parse_json(path)
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected a JSON object.")
     return content
