@@ -3,20 +3,23 @@
 A request has an `id`, a `command` and that command's arguments. Every reply repeats the `id` and has an
 `event`: any number of the command's own, then `done` or `error`. A request is dropped, at its next reply,
 when a newer one arrives. One marked `aside` is answered in between, and neither drops nor is dropped. The
-worker ends when its input closes.
+worker ends when its input closes, within `SECONDS_TO_END` whatever it is doing.
 """
 
 import json
+import os
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, TextIO
+from typing import TextIO
 
 from palettelab.files.errors import explain
 from palettelab.worker import preview, segment, setup, study
+from palettelab.worker.reporting import Message
 
-Message = dict[str, Any]
+SECONDS_TO_END = 2.0
 
 
 def cancel(request: Message) -> Iterator[Message]:
@@ -54,6 +57,9 @@ def serve(requests: TextIO, replies: TextIO) -> None:
                 waiting.put(json.loads(line))
         finally:
             waiting.put(None)
+            # Slicer could kill only PythonSlicer's launcher, and a step may be long.
+            time.sleep(SECONDS_TO_END)
+            os._exit(1)
 
     Thread(target=listen, daemon=True).start()
     answer: Iterator[str] = iter(())

@@ -9,3 +9,4 @@ if __name__ == "__main__":
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     serve(requests, replies)
+    os._exit(0)  # unloading torch takes seconds, for which a closing Slicer would wait

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from palettelab.augment.built_in import BUILT_IN
 from palettelab.augment.editing import describe, edited
 from palettelab.augment.recipes import find_recipe
-from palettelab.data.volume import IMAGE_ENDINGS, Volume, read
+from palettelab.data.volume import Volume
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
 from palettelab.tensors.primitives import from_array
 from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
+from palettelab.worker.arrays import load, verify
+from palettelab.worker.reporting import Message
 
-Message = dict[str, Any]
 # The last scan, prepared, by the key that it came with.
 _warm: dict[str, Source] = {}
 
@@ -39,17 +39,15 @@ def preview(request: Message) -> Iterator[Message]:
     Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that
     last came with this `key`; if that has gone, the answer is `cold`.
     """
-    for path in request["verify"]:
-        if path.lower().endswith(IMAGE_ENDINGS):
-            read(path)
+    verify(request["verify"])
     chosen = edited(find_recipe(request["recipe"]), request["edits"]), *map(find_recipe, request["others"])
     pipelines = [each.pipeline(training=request["as_trained"], blur=request["blur"]) for each in chosen]
     device = choose_device(request["device"])
     if "image" in request:
         _warm.clear()
-        labels = request["labels"] and _load(request["labels"])
+        labels = request["labels"] and load(request["labels"])
         labels = labels and Volume(as_labels(labels.array, labels.name), labels.affine, labels.name)
-        _warm[request["key"]] = Source(_load(request["image"]), labels, device)
+        _warm[request["key"]] = Source(load(request["image"]), labels, device)
     if not (source := _warm.get(request["key"])):
         yield {"event": "done", "cold": True}
         return
@@ -78,10 +76,6 @@ def preview(request: Message) -> Iterator[Message]:
         "summary": source.describe(pipelines[0]),
         "cautions": list(dict.fromkeys(text for each in pipelines for text in source.cautions(each))),
     }
-
-
-def _load(description: Message) -> Volume:
-    return Volume(np.load(description["file"]), np.array(description["affine"]), description["name"])
 
 
 def _save(array: np.ndarray, path: Path) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from palettelab.data.grids import channel_onto
 from palettelab.data.targets import region_values
-from palettelab.data.volume import IMAGE_ENDINGS, Volume, read
 from palettelab.files.progress import Progress
 from palettelab.metrics.labelmaps import bounding_box
 from palettelab.tensors.device import choose_device, describe_device
+from palettelab.worker.arrays import load, verify
 from palettelab.worker.reporting import Message, reporting
 
 
@@ -31,14 +31,10 @@ def _segment(request: Message, progress: Progress) -> Message:
     from palettelab.segment.predict import read_cards, volume_rows
     from palettelab.study.manifest import models_of
 
-    for path in request["verify"]:
-        if path.lower().endswith(IMAGE_ENDINGS):
-            read(path)
+    verify(request["verify"])
     folders = models_of(Path(request["model"]), request["arm"], request["trained_on"])
     cards, device = read_cards(folders), choose_device(request["device"])
-    first, *others = (
-        Volume(np.load(one["file"]), np.array(one["affine"]), one["name"]) for one in request["channels"]
-    )
+    first, *others = map(load, request["channels"])
     channels = [first, *(channel_onto(other, first) for other in others)]
     progress("Segmenting", 0)
     models = [load_model(folder, device) for folder in folders]

@@ -9,13 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from palettelab.data.check import CheckedCohort, check_cohort
 from palettelab.files.atomic import write_new
 from palettelab.files.job import STUDY_FILE
-
-Message = dict[str, Any]
+from palettelab.worker.reporting import Message
 
 
 @lru_cache(maxsize=1)
