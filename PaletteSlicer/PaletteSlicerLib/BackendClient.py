@@ -3,16 +3,30 @@
 import json
 from collections import deque
 from collections.abc import Callable
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 
+from PaletteSlicerLib.Controls import messageOf
 from PaletteSlicerLib.Interpreter import Interpreter
 
 Message = dict[str, Any]
 Listener = Callable[[Message], None]
 STOP_MILLISECONDS = 3000
+
+
+def failure(error: Exception) -> Message:
+    """As the backend would report it."""
+    return {"event": "error", "message": messageOf(error)}
+
+
+def scratchFolder() -> TemporaryDirectory[str]:
+    """For a request's files. It is made on this side, since a worker that is killed cannot remove it."""
+    place = slicer.app.temporaryPath
+    return TemporaryDirectory(prefix="PaletteSlicer-", dir=place, ignore_cleanup_errors=True)
 
 
 class BackendClient:
@@ -22,6 +36,7 @@ class BackendClient:
         self.interpreter = interpreter or Interpreter.fromSettings()
         self.onStarted: list[Callable[[], None]] = []
         self._process: qt.QProcess | None = None
+        self._ending: list[qt.QProcess] = []
         self._hasRun = False
         self._lastId = 0
         self._newest = 0
@@ -55,13 +70,16 @@ class BackendClient:
         if self._listeners.pop(self._newest, None):
             self._send({"command": "cancel"}, lambda reply: None)
 
-    def stop(self) -> None:
+    def stop(self, wait: bool = True) -> None:
         """Closing its input asks the worker to end, which killing PythonSlicer's launcher would not do."""
         process, self._process = self._process, None
         self._fail(_("The backend was stopped."))
         if process is not None:
             process.blockSignals(True)
             process.closeWriteChannel()
+            self._ending.append(process)
+        self._ending = [one for one in self._ending if one.state() != qt.QProcess.NotRunning]
+        for process in self._ending if wait else ():
             if not process.waitForFinished(STOP_MILLISECONDS):
                 process.kill()
                 process.waitForFinished(STOP_MILLISECONDS)

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from PaletteSlicerLib import DemoData, Dependencies, SegmentViews
 from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Controls import onPathChanged, say, typedIn
 from PaletteSlicerLib.Interpreter import Interpreter
 from PaletteSlicerLib.Panel import Panel
 
@@ -29,8 +30,7 @@ class BackendPanel(Panel):
         self._deviceTimer.interval = TYPING_MILLISECONDS
         self._deviceTimer.connect("timeout()", self._askDevice)
         ui.pythonPathEdit.currentPath = self.client.interpreter.path
-        ui.pythonPathEdit.connect("currentPathChanged(QString)", self._onPathChanged)
-        ui.pythonPathEdit.connect("validInputChanged(bool)", self._onPathChanged)  # the only sign of clearing
+        onPathChanged(ui.pythonPathEdit, self._onPathChanged)
         ui.installButton.connect("clicked()", self._offerInstall)
         ui.demoCaseButton.connect("clicked()", self.loadDemoCase)
         ui.demoCohortButton.connect("clicked()", self._onDemoCohortClicked)
@@ -73,6 +73,12 @@ class BackendPanel(Panel):
             self._deviceTimer.start()
         return True
 
+    def require(self, label: Any) -> bool:
+        """Whether the backend can be tried. If not, the label says so."""
+        if not (isReady := self.refresh()):
+            say(label, _("The backend is not ready. See the Backend section below."))
+        return isReady
+
     def install(self) -> None:
         self.client.stop()
         self.ui.installLog.clear()
@@ -100,9 +106,9 @@ class BackendPanel(Panel):
             self._pins.unlink(missing_ok=True)
 
     def _onPathChanged(self, changed: object) -> None:
-        interpreter = Interpreter(self.ui.pythonPathEdit.currentPath.strip().strip('"'))
+        interpreter = Interpreter(typedIn(self.ui.pythonPathEdit))
         if interpreter != self.client.interpreter:
-            self.client.stop()
+            self.client.stop(wait=False)
             self.client.interpreter, self._isDeviceAsked = interpreter, False
             interpreter.saveToSettings()
             self.refresh()
@@ -146,8 +152,7 @@ class BackendPanel(Panel):
             self.ui.backendStatusLabel.text = _("The installation failed. The end of its log says why.")
 
     def _beginDemo(self) -> bool:
-        if not self.refresh():
-            self._showDemo(_("The backend is not ready. See the Backend section below."))
+        if not self.require(self.ui.demoLabel):
             return False
         if not self.client.interpreter.path and Dependencies.missingPackages(forDemo=True):
             self._offerInstall()
@@ -156,7 +161,7 @@ class BackendPanel(Panel):
         return True
 
     def _showDemo(self, text: str, busy: bool = False) -> None:
-        self.ui.demoLabel.text, self.ui.demoLabel.visible = text, bool(text)
+        say(self.ui.demoLabel, text)
         self.ui.demoCaseButton.enabled = self.ui.demoCohortButton.enabled = not busy
 
     def _hasDemoArrived(self, reply: Message) -> bool:
@@ -170,7 +175,7 @@ class BackendPanel(Panel):
         if self._hasDemoArrived(reply):
             volume, preview = reply["volumes"][DemoData.CONTRAST], self.module.showTab("Preview").ui
             SegmentViews.showVolume(volume)
-            SegmentViews.showOnly(reply["segmentation"])
+            SegmentViews.showSegmentation(reply["segmentation"])
             preview.volumeSelector.setCurrentNode(volume)
             preview.segmentationSelector.setCurrentNode(reply["segmentation"])
 

@@ -11,10 +11,8 @@ import slicer
 
 from palettelab.files import UserError
 from palettelab.files.errors import explain
-from PaletteSlicerLib.BackendClient import BackendClient, Message
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
 from PaletteSlicerLib.Interpreter import Interpreter
-
-Listener = Callable[[Message], None]
 
 
 def newParser(description: str | None, needsBackend: bool = True) -> argparse.ArgumentParser:

@@ -1,14 +1,13 @@
 """The demo's simulated cohort: one case in the scene, or all of it in a folder."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import slicer
 
-from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, scratchFolder
 from PaletteSlicerLib.SceneFiles import loadSegmentation, loadVolume
-from PaletteSlicerLib.SegmentNodes import colourOf
+from PaletteSlicerLib.SegmentNodes import OURS, colourOf
 
 COHORT, SUBJECTS, CONTRAST = "simulated-cohort", 10, "FLAIR"
 
@@ -19,9 +18,7 @@ def saveCohort(client: BackendClient, folder: Path, listener: Listener, subjects
 
 def loadCase(client: BackendClient, listener: Listener) -> None:
     """Its `done` has the nodes: `volumes` by contrast, and their `segmentation`."""
-    folder = TemporaryDirectory(
-        prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
-    )
+    folder = scratchFolder()
 
     def onReply(reply: Message) -> None:
         if reply["event"] != "progress":
@@ -40,6 +37,7 @@ def _addNodes(reply: Message) -> dict[str, Any]:
         volume.CreateDefaultDisplayNodes()
     segmentation = loadSegmentation(Path(reply["scans"][0]["labels"]))
     segmentation.SetName(slicer.mrmlScene.GenerateUniqueName("Demo labels"))
+    segmentation.SetAttribute(OURS, "yes")
     segmentation.SetLabelmapConversionColorTableNodeID(None)
     segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volumes[CONTRAST])
     segments = segmentation.GetSegmentation()

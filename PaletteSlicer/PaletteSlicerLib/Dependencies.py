@@ -10,7 +10,12 @@ import palettelab
 
 REQUIREMENTS = Path(palettelab.__file__).with_name("requirements.txt")
 FOR_DEMO = "nilearn>=0.11"  # as in the `demo` extra
-BUNDLED = ("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "vtk")
+# Those of Slicer's own packages that the backend's, or theirs in turn, ask for.
+BUNDLED = (
+    *("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "vtk"),
+    *("packaging", "pyparsing", "python-dateutil", "setuptools", "six", "typing_extensions"),
+    *("requests", "certifi", "charset-normalizer", "idna", "urllib3"),
+)
 # Slicer for macOS is x86-64, for which the newest torch is 2.2.
 CAN_INSTALL = sys.platform != "darwin"
 

@@ -1,7 +1,9 @@
-"""The layouts of a preview. Slicer loads this file as it starts, so it imports none of ours."""
+"""The layouts of a preview. Slicer loads this file as it starts, so it imports next to nothing."""
 
 import qt
 import slicer
+
+from PaletteSlicerLib.SliceViews import BLUE, GREY, View, sliceWidget
 
 MOST_VARIANTS = 6
 FIRST_LAYOUT_ID = 7240
@@ -17,6 +19,16 @@ def viewNames(count: int) -> tuple[list[str], list[str]]:
     )
 
 
+def viewRows(count: int) -> list[list[View]]:
+    return [
+        [
+            View(name, f"{row}{at}" if at else "S", VIEW_GROUP, BLUE if at else GREY)
+            for at, name in enumerate(names)
+        ]
+        for names, row in zip(viewNames(count), "VN", strict=True)
+    ]
+
+
 def registerLayouts() -> None:
     if not (manager := slicer.app.layoutManager()):
         return
@@ -25,7 +37,8 @@ def registerLayouts() -> None:
         return
     manager.connect("layoutChanged(int)", _prepareViews)
     for count in range(1, MOST_VARIANTS + 1):
-        rows = "".join(_row(names, prefix) for names, prefix in zip(viewNames(count), "VN", strict=True))
+        item = '<item><layout type="horizontal">{}</layout></item>'
+        rows = "".join(item.format("".join(view.xml for view in row)) for row in viewRows(count))
         node.AddLayoutDescription(FIRST_LAYOUT_ID + count, f'<layout type="vertical">{rows}</layout>')
 
 
@@ -33,7 +46,7 @@ def _prepareViews(layout: int) -> None:
     if 0 < (count := layout - FIRST_LAYOUT_ID) <= MOST_VARIANTS:
         for row in viewNames(count):
             for name in row:
-                if widget := slicer.app.layoutManager().sliceWidget(name):
+                if widget := sliceWidget(name):
                     # Or the title bars widen the window past the screen.
                     policy = qt.QSizePolicy(qt.QSizePolicy.Ignored, widget.sizePolicy.verticalPolicy())
                     policy.setHorizontalStretch(1)
@@ -42,15 +55,3 @@ def _prepareViews(layout: int) -> None:
                     widget.sliceController().sliceOffsetSlider().visible = name == SOURCE_VIEW
                     # Or removing any volume makes one view pass its layers on to all that are linked.
                     widget.mrmlSliceCompositeNode().SetInteractionFlagsModifier(0)
-
-
-def _row(names: list[str], prefix: str) -> str:
-    views = "".join(
-        f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">'
-        '<property name="orientation" action="default">Axial</property>'
-        f'<property name="viewlabel" action="default">{f"{prefix}{index}" if index else "S"}</property>'
-        f'<property name="viewcolor" action="default">{"#56b4e9" if index else "#c8c8c8"}</property>'
-        f'<property name="viewgroup" action="default">{VIEW_GROUP}</property></view></item>'
-        for index, name in enumerate(names)
-    )
-    return f'<item><layout type="horizontal">{views}</layout></item>'

@@ -17,8 +17,10 @@ from PaletteSlicerLib.PreviewGrid import (
     VIEW_GROUP,
     registerLayouts,
     viewNames,
+    viewRows,
 )
 from PaletteSlicerLib.PreviewLogic import PreviewRequest, PreviewVariant
+from PaletteSlicerLib.SliceViews import sliceWidget
 
 STAGE_COLUMNS = 3
 
@@ -28,6 +30,7 @@ class PreviewViews:
         self.captions: dict[str, Any] = {}
         self._request: Any = None
         self._columns = 0
+        self._drawn: set[str] = set()
         self._overlay = 1.0
         self._framed: tuple[str, int] | None = None
         self._arranged: tuple[Any, ...] | None = None
@@ -49,10 +52,25 @@ class PreviewViews:
         for caption in self.captions.values():
             caption.SetInput("")
 
+    def prepare(self, request: PreviewRequest) -> bool:
+        """Take one short step towards `open`, and return whether any was left to take."""
+        columns = _columnsOf(request)
+        for view in (view for row in viewRows(columns) for view in row):
+            if not sliceWidget(view.name):
+                view.create()
+                return True
+            if view.name not in self._drawn:
+                self._drawn.add(view.name)
+                sliceWidget(view.name).grab()  # its first drawing sets OpenGL up
+                return True
+        if isDue := columns != self._columns or not self.isOpen:
+            self.open(request)
+        return isDue
+
     def open(self, request: PreviewRequest) -> None:
         """Show the source. A reroll keeps the slice, the zoom and, without its caption, each last picture."""
         volume, segmentation = request.volume, request.segmentation
-        self._request, self._columns = request, STAGE_COLUMNS if request.stages else request.total
+        self._request, self._columns = request, _columnsOf(request)
         if not self.isOpen:
             registerLayouts()
             slicer.app.layoutManager().setLayout(FIRST_LAYOUT_ID + self._columns)
@@ -65,7 +83,7 @@ class PreviewViews:
             self._releaseSegments()
             for node in segmentations:
                 self._confinement.confine(
-                    node, [_widget(LABELS_VIEW).mrmlSliceNode().GetID()] * (node is segmentation)
+                    node, [sliceWidget(LABELS_VIEW).mrmlSliceNode().GetID()] * (node is segmentation)
                 )
             self._arranged = arranged
         for name in variants[1:] + maps[1:]:
@@ -90,7 +108,7 @@ class PreviewViews:
         if opacity != self._overlay:
             self._overlay = opacity
             for name in viewNames(self._columns)[1][1:]:
-                _widget(name).mrmlSliceCompositeNode().SetForegroundOpacity(opacity)
+                sliceWidget(name).mrmlSliceCompositeNode().SetForegroundOpacity(opacity)
 
     def showVariant(self, index: int, variant: PreviewVariant) -> None:
         nodes, (variants, maps) = variant.nodes, viewNames(self._columns)
@@ -125,7 +143,7 @@ class PreviewViews:
     def _show(
         self, name: str, caption: str, volume: Any = None, overlay: Any = None, labels: Any = None
     ) -> None:
-        layers = _widget(name).mrmlSliceCompositeNode()
+        layers = sliceWidget(name).mrmlSliceCompositeNode()
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(volume and volume.GetID())
             layers.SetForegroundVolumeID(overlay and overlay.GetID())
@@ -135,7 +153,7 @@ class PreviewViews:
         self._caption(name, caption)
 
     def _caption(self, name: str, text: str) -> None:
-        view = _widget(name).sliceView()
+        view = sliceWidget(name).sliceView()
         if name not in self.captions:
             self.captions[name] = _newCaption()
         view.renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(self.captions[name])
@@ -148,6 +166,10 @@ class PreviewViews:
         self._confinement.release()
 
 
+def _columnsOf(request: PreviewRequest) -> int:
+    return STAGE_COLUMNS if request.stages else request.total
+
+
 def _addLegend(ngfMap: Any) -> None:
     if not slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(ngfMap):
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(ngfMap)
@@ -156,12 +178,9 @@ def _addLegend(ngfMap: Any) -> None:
             legend.SetNumberOfLabels(3)
             legend.SetLabelFormat("%.1f")
             legend.GetLabelTextProperty().SetFontFamilyToArial()
-            legend.SetSize(0.13, 0.3)
+            legend.GetLabelTextProperty().SetFontSize(8)
+            legend.SetSize(0.25, 0.25)
             legend.SetPosition(0.99, 0.05)
-
-
-def _widget(name: str) -> Any:
-    return slicer.app.layoutManager().sliceWidget(name)
 
 
 def _newCaption() -> Any:
@@ -186,22 +205,22 @@ def _face(volume: Any) -> None:
     axis = (
         np.abs(directions[:, thickness.argmax()]).argmax() if thickness.max() > 1.5 * thickness.min() else 2
     )
-    source = _widget(SOURCE_VIEW).mrmlSliceNode()
+    source = sliceWidget(SOURCE_VIEW).mrmlSliceNode()
     source.SetOrientation(("Sagittal", "Coronal", "Axial")[axis])
     source.RotateToVolumePlane(volume)
-    _widget(SOURCE_VIEW).sliceLogic().FitSliceToBackground()
-    _widget(SOURCE_VIEW).sliceLogic().SnapSliceOffsetToIJK()
+    sliceWidget(SOURCE_VIEW).sliceLogic().FitSliceToBackground()
+    sliceWidget(SOURCE_VIEW).sliceLogic().SnapSliceOffsetToIJK()
 
 
 def _frame(names: Sequence[str]) -> None:
     """Fit the views to the source, on the slice that it shows, and link them."""
-    source, logic = _widget(SOURCE_VIEW).mrmlSliceNode(), _widget(SOURCE_VIEW).sliceLogic()
+    source, logic = sliceWidget(SOURCE_VIEW).mrmlSliceNode(), sliceWidget(SOURCE_VIEW).sliceLogic()
     offset = logic.GetSliceOffset()
     logic.FitSliceToBackground()
     logic.SetSliceOffset(offset)
     width, _height, depth = source.GetFieldOfView()
     for name in names:
-        node, layers = _widget(name).mrmlSliceNode(), _widget(name).mrmlSliceCompositeNode()
+        node, layers = sliceWidget(name).mrmlSliceNode(), sliceWidget(name).mrmlSliceCompositeNode()
         columns, rows, _slices = node.GetDimensions()
         node.GetSliceToRAS().DeepCopy(source.GetSliceToRAS())
         node.SetXYZOrigin(0, 0, 0)

@@ -10,8 +10,8 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from palettelab.files.errors import explain
-from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, failure, scratchFolder
+from PaletteSlicerLib.Controls import messageOf
 from PaletteSlicerLib.SceneBridge import exportSegmentation, exportStamp, exportVolume, importVolume
 
 # A preview's nodes carry their kind and place, and the name that it gave them.
@@ -73,7 +73,7 @@ class PreviewLogic:
         try:
             message = self._message(request)
         except Exception as error:
-            self._take(request, listener, {"event": "error", "message": explain(error) or repr(error)})
+            self._take(request, listener, failure(error))
             return
         self.isBusy = True
         self.client.request(message, lambda reply: self._take(request, listener, reply))
@@ -101,11 +101,7 @@ class PreviewLogic:
 
     def _message(self, request: PreviewRequest) -> Message:
         """The scan goes with it only if the backend has not had it as it now is."""
-        self._folders.append(
-            TemporaryDirectory(
-                prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
-            )
-        )
+        self._folders.append(scratchFolder())
         folder, volume, segmentation = Path(self._folders[-1].name), request.volume, request.segmentation
         scan = {}
         if self._sent != (request.device, *exportStamp(volume, segmentation)):
@@ -141,7 +137,7 @@ class PreviewLogic:
                 self.variants.append(self._import(request, reply))
             except Exception as error:
                 self.client.cancel()
-                text = _("A variant could not be loaded: {error}").format(error=explain(error) or error)
+                text = _("A variant could not be loaded: {error}").format(error=messageOf(error))
                 reply = {"event": "error", "message": text}
         if reply["event"] != "variant":
             self.isBusy = False

@@ -31,10 +31,10 @@ class PreviewPanel(Panel):
             PreviewRecipes(self),
         )
         self._request: PreviewRequest | None = None
+        self._isPreparing = False
         self._guiTag = self._observerTag = None
         self._settling = qt.QTimer()
         self._settling.setSingleShot(True)
-        self._settling.setInterval(SETTLE_MILLISECONDS)
         self._settling.connect("timeout()", self.preview)
         self.ui.previewButton.connect("clicked()", self.preview)
         self.ui.rerollButton.connect("clicked()", self.reroll)
@@ -56,6 +56,8 @@ class PreviewPanel(Panel):
         self.recipes.enter()
 
     def exit(self) -> None:
+        if self._isPreparing:
+            self.cancel()
         self._settling.stop()
         self.parameters.RemoveObserver(self._observerTag)
         self.parameters.disconnectGui(self._guiTag)
@@ -71,15 +73,12 @@ class PreviewPanel(Panel):
         self.logic.cancel()
         self.views.cleanup()
 
-    def backendIsReady(self) -> bool:
-        if not (ready := self.module.backendPanel.refresh()):
-            self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
-        return bool(ready)
-
     def preview(self) -> None:
         self._settling.stop()
         request = requestOf(self.parameters)
-        if not request.volume or not self.backendIsReady():
+        if self._isPreparing and not request.volume:
+            self.cancel()
+        if not request.volume or not self.module.backendPanel.require(self.ui.statusLabel):
             return
         if request.total > MOST_VARIANTS:
             text = _("There is room for {most} recipes. Untick {extra} under Compare with.")
@@ -87,11 +86,16 @@ class PreviewPanel(Panel):
             self._finish(text.format(most=MOST_VARIANTS, extra=request.total - MOST_VARIANTS))
             return
         self._request = request
-        self.views.open(request)
         self.ui.statusLabel.text = _("Making variants…")
-        self.logic.start(request, self._onReply)
+        self._isPreparing = self.views.prepare(request)
+        if self._isPreparing:  # the window gets a turn before the next step
+            self.logic.cancel()
+            self._settling.start(0)
+        else:
+            self.views.open(request)
+            self.logic.start(request, self._onReply)
+            self.recipes.fetch()
         self._showProgress()
-        self.recipes.fetch()
 
     def reroll(self) -> None:
         self.parameters.seed = (self.parameters.seed + requestOf(self.parameters).count) % LAST_SEED
@@ -100,7 +104,7 @@ class PreviewPanel(Panel):
     def refresh(self) -> None:
         """Make a preview that is on show again, once the settings have stopped changing."""
         if self._request and self._request.volume is self.parameters.volume and self.views.isOpen:
-            self._settling.start()
+            self._settling.start(SETTLE_MILLISECONDS)
 
     def cancel(self) -> None:
         self._settling.stop()
@@ -141,13 +145,14 @@ class PreviewPanel(Panel):
             self._finish("\n".join([*reply["cautions"], _summary(variants)]))
 
     def _finish(self, status: str) -> None:
+        self._isPreparing = False
         self.views.clear(after=len(self.logic.variants))
         self.ui.statusLabel.text = status
         self._showProgress()
 
     def _showProgress(self) -> None:
         ui, variants = self.ui, self.logic.variants
-        ui.progressBar.visible = ui.cancelButton.visible = self.logic.isBusy
+        ui.progressBar.visible = ui.cancelButton.visible = self.logic.isBusy or self._isPreparing
         ui.progressBar.maximum = self._request.total if self._request else 1
         ui.progressBar.value = len(variants)
         ui.keepButton.enabled = ui.keepComboBox.enabled = bool(variants)

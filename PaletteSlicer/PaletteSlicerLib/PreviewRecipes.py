@@ -10,8 +10,8 @@ import slicer
 from slicer.i18n import tr as _
 
 from palettelab.files.atomic import staged_files
-from palettelab.files.errors import explain
 from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Controls import messageOf
 from PaletteSlicerLib.SchemaForm import schemaForm
 
 CHANCES = ("p", "channel_p")
@@ -85,7 +85,7 @@ class PreviewRecipes:
                 with staged_files(path.parent) as stage:
                     (stage / path.name).write_bytes(reply["yaml"].encode())
             except Exception as error:
-                self.ui.statusLabel.text = explain(error) or repr(error)
+                self.ui.statusLabel.text = messageOf(error)
                 return
             self.use(str(path))
             self.ui.statusLabel.text = _("Saved {file}.").format(file=path)
@@ -101,7 +101,7 @@ class PreviewRecipes:
             elif self.parameters:
                 onAnswer(reply)
 
-        if self.panel.backendIsReady():
+        if self.panel.module.backendPanel.require(self.ui.statusLabel):
             self.panel.module.client.ask({"command": "recipe", **question}, listen)
 
     def _onNames(self, reply: Message) -> None:

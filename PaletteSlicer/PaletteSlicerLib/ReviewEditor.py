@@ -12,7 +12,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.review.overlays import label_colour
-from PaletteSlicerLib.ReviewViews import CORRECTION
+from PaletteSlicerLib.ReviewViews import CORRECTION, VIEW_GROUP
 
 EFFECTS = ("Paint", "Draw", "Erase", "Level tracing", "Islands", "Scissors", "Smoothing", "Threshold")
 
@@ -39,6 +39,8 @@ class ReviewEditor:
         )
         node.SetAttribute(CORRECTION, "yes")
         node.CreateDefaultDisplayNodes()
+        views = slicer.util.getNodesByClass("vtkMRMLSliceNode")  # the others may show another patient
+        node.GetDisplayNode().SetViewNodeIDs([v.GetID() for v in views if v.GetViewGroup() == VIEW_GROUP])
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
         shared, ijkToRas = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
         shared.SetDimensions(labels.shape[::-1])

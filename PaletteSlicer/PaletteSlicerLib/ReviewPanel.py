@@ -17,13 +17,14 @@ from palettelab.review.overlays import label_name
 from palettelab.review.studies import Selection
 from palettelab.review.verdicts import GRADES, Mark, Verdict
 from palettelab.review.worklist import WORKLIST
+from PaletteSlicerLib.Controls import pathIn, reporting, say
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.ReviewEditor import ReviewEditor
 from PaletteSlicerLib.ReviewForm import ReviewForm
 from PaletteSlicerLib.ReviewImages import LoadedCase, loadCase, readLabels
 from PaletteSlicerLib.ReviewLogic import Sitting
 from PaletteSlicerLib.ReviewThread import ReviewThread
-from PaletteSlicerLib.ReviewTools import ReviewTools, pathIn, reporting, say
+from PaletteSlicerLib.ReviewTools import ReviewTools
 from PaletteSlicerLib.ReviewViews import ReviewViews
 
 RATER_SETTING = "PaletteSlicer/Rater"

@@ -1,9 +1,7 @@
 """The researcher's part of the Review tab: new worklists, exports and merging."""
 
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,12 +12,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from palettelab.files import UserError
-from palettelab.files.errors import explain
 from palettelab.files.progress import Progress
 from palettelab.review.locate import missing_scans, remember_cohort
 from palettelab.review.merge import merge
 from palettelab.review.studies import Selection, Study, is_study
 from palettelab.review.worklist import ORDERS
+from PaletteSlicerLib.Controls import pathIn, reporting, say
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, createReview, exportReview
 from PaletteSlicerLib.ReviewThread import ReviewThread
 
@@ -29,26 +27,8 @@ BOXES = {
     "contrast": "contrastBox",
     "dataset": "datasetBox",
     "against": "againstBox",
+    "seed": "seedBox",
 }
-
-
-def say(label: Any, text: str) -> None:
-    label.text, label.visible = text, bool(text)
-
-
-@contextmanager
-def reporting(label: Any) -> Iterator[None]:
-    """A failure in the block becomes the label's text."""
-    try:
-        yield
-    except Exception as error:
-        if not (message := explain(error)):
-            traceback.print_exc()
-        say(label, message or _("Something went wrong: {error}").format(error=repr(error)))
-
-
-def pathIn(edit: Any) -> Path | None:
-    return Path(edit.currentPath).expanduser() if edit.currentPath.strip() else None
 
 
 class ReviewTools:
@@ -102,6 +82,8 @@ class ReviewTools:
         line = _("{arm} on {contrast}: {acceptance:.0%} accepted ({ci_low:.0%} to {ci_high:.0%})")
         if len(tables["acceptance.csv"]) <= 8:
             lines += [line.format(**row) for row in tables["acceptance.csv"] if row["subjects"]]
+            line = _("{arm} against {against} on {contrast}: {better} better, {same} the same, {worse} worse")
+            lines += [line.format(**row) for row in tables.get("preference.csv", ())]
         say(self.ui.statusLabel, "\n".join(lines))
 
     def _request(self) -> ReviewRequest:
@@ -142,7 +124,7 @@ class ReviewTools:
                 study.choices(column.replace("against", "arm")) if study else [],
             )
             box.clear()
-            box.addItems([_("None") if column == "against" else _("All"), *choices])
+            box.addItems([{"against": _("None"), "seed": _("First")}.get(column, _("All")), *choices])
             box.visible = getattr(self.ui, f"{name}Label").visible = len(choices) > 1
         self.ui.referencesEdit.visible = self.ui.referencesEditLabel.visible = not study
 

@@ -13,6 +13,7 @@ from palettelab.review.overlays import Overlay
 from palettelab.review.verdicts import Mark
 from PaletteSlicerLib.Confinement import Confinement
 from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
+from PaletteSlicerLib.SliceViews import View, sliceWidget
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
 CORRECTION = "PaletteSlicer.Correction"  # marks the one segmentation that belongs in these views
@@ -67,7 +68,7 @@ class ReviewViews:
             _update(node, self._loaded.scan, overlay.codes)
             node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
             node.GetDisplayNode().SetSliceIntersectionThickness(2)
-            widget = _widget(MASK_VIEWS[side])
+            widget = sliceWidget(MASK_VIEWS[side])
             widget.mrmlSliceNode().SetUseLabelOutline(isOutline)
             widget.mrmlSliceCompositeNode().SetLabelVolumeID(node.GetID())
             widget.mrmlSliceCompositeNode().SetLabelOpacity(0 if isHidden else 1 if isOutline else 0.45)
@@ -80,14 +81,14 @@ class ReviewViews:
             node = self._node("vtkMRMLMarkupsFiducialNode", name)
             node.SetLocked(True)
             node.RemoveAllControlPoints()
-            node.GetDisplayNode().SetViewNodeIDs([_widget(view).mrmlSliceNode().GetID()])
+            node.GetDisplayNode().SetViewNodeIDs([sliceWidget(view).mrmlSliceNode().GetID()])
             node.GetDisplayNode().SetSelectedColor(1, 1, 1)
             for mark in own:
                 node.AddControlPoint(mark.point, _("false") if mark.kind == "false" else _("missed"))
 
     def centre(self, point: Sequence[float] | np.ndarray) -> None:
         for name in self.names:
-            _widget(name).mrmlSliceNode().JumpSliceByCentering(*point)
+            sliceWidget(name).mrmlSliceNode().JumpSliceByCentering(*point)
 
     def pointer(self) -> tuple[int, Sequence[float]] | None:
         """The mask and the point under the mouse."""
@@ -111,7 +112,7 @@ class ReviewViews:
             if not np.allclose(now, window, rtol=0, atol=1e-6 * (window[1] - window[0])):
                 self._chosenWindows[contrast] = now
         for name in self.names:
-            if _widget(name):
+            if sliceWidget(name):
                 self._fill(name, None, "")
         self._loaded, self._setWindows, self.names = None, [], []
         if self.nodes:
@@ -165,7 +166,7 @@ class ReviewViews:
             outer, inner = ("vertical", "horizontal") if sides == 2 else ("horizontal", "vertical")
             item = '<item splitSize="{}"><layout type="{}">{}</layout></item>'
             groups = "".join(
-                item.format(size, inner, "".join(map(_view, names)))
+                item.format(size, inner, "".join(View(name, name[-1], VIEW_GROUP).xml for name in names))
                 for names, size in ((MASK_VIEWS[:sides], 640), (others, 360))
                 if names
             )
@@ -200,7 +201,7 @@ class ReviewViews:
         return node
 
     def _fill(self, name: str, volume: Any, caption: str) -> None:
-        layers, view = _widget(name).mrmlSliceCompositeNode(), _widget(name).sliceView()
+        layers, view = sliceWidget(name).mrmlSliceCompositeNode(), sliceWidget(name).sliceView()
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
             layers.SetLabelVolumeID(None)
@@ -221,7 +222,7 @@ class ReviewViews:
         view.scheduleRender()
 
     def _clicked(self, name: str, interactor: Any) -> None:
-        xyToRas = _widget(name).mrmlSliceNode().GetXYToRAS()
+        xyToRas = sliceWidget(name).mrmlSliceNode().GetXYToRAS()
         self._onClick(
             MASK_VIEWS.index(name), xyToRas.MultiplyPoint((*interactor.GetEventPosition(), 0, 1))[:3]
         )
@@ -229,18 +230,18 @@ class ReviewViews:
     def _frame(self, loaded: LoadedCase, volume: Any) -> None:
         """Fit the scan, or more if a view centred on the first lesion would leave out another."""
         scan = loaded.scan
-        first = _widget(self.names[0]).mrmlSliceNode()
+        first = sliceWidget(self.names[0]).mrmlSliceNode()
         normal = np.abs(scan.ijkToRas[:3, scan.sliceAxis]).argmax()
         first.SetOrientation(("Sagittal", "Coronal", "Axial")[normal])
         first.RotateToVolumePlane(volume)
-        _widget(self.names[0]).sliceLogic().FitSliceToBackground()
-        _widget(self.names[0]).sliceLogic().SnapSliceOffsetToIJK()
+        sliceWidget(self.names[0]).sliceLogic().FitSliceToBackground()
+        sliceWidget(self.names[0]).sliceLogic().SnapSliceOffsetToIJK()
         side = min(first.GetFieldOfView()[:2])
         if loaded.lesions:
             inPlane = slicer.util.arrayFromVTKMatrix(first.GetSliceToRAS())[:3, :2]
             side = max(side, 2 * np.abs((loaded.corners - loaded.lesions[0]) @ inPlane).max())
         for name in self.names:
-            node = _widget(name).mrmlSliceNode()
+            node = sliceWidget(name).mrmlSliceNode()
             size = np.array(node.GetDimensions()[:2])
             node.GetSliceToRAS().DeepCopy(first.GetSliceToRAS())
             node.SetXYZOrigin(0, 0, 0)
@@ -261,10 +262,6 @@ def _otherViews(loaded: LoadedCase) -> list[str]:
     return [f"ReviewOther{at}" for at in range(1, len(loaded.scans))]
 
 
-def _widget(name: str) -> Any:
-    return slicer.app.layoutManager().sliceWidget(name)
-
-
 def _currentLayout() -> int:
     manager = slicer.app.layoutManager()
     return manager.layout if manager else 0
@@ -272,13 +269,3 @@ def _currentLayout() -> int:
 
 def _isOurs(layout: int) -> bool:
     return FIRST_LAYOUT_ID <= layout < FIRST_LAYOUT_ID + 30
-
-
-def _view(name: str) -> str:
-    return (
-        f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">'
-        '<property name="orientation" action="default">Axial</property>'
-        f'<property name="viewlabel" action="default">{name[-1]}</property>'
-        '<property name="viewcolor" action="default">#c8c8c8</property>'
-        f'<property name="viewgroup" action="default">{VIEW_GROUP}</property></view></item>'
-    )

@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 
 from palettelab.files import UserError
 from palettelab.files.channel_names import channels_named
-from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, scratchFolder
 from PaletteSlicerLib.SceneBridge import exportVolume
 from PaletteSlicerLib.SegmentModels import ModelChoice
 from PaletteSlicerLib.SegmentNodes import SegmentResult, addResult
@@ -39,9 +39,7 @@ class SegmentLogic:
         self.cancel()
         self.result = None
         _requireChannels(request)
-        folder = TemporaryDirectory(
-            prefix="PaletteSlicer-", dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
-        )
+        folder = scratchFolder()
         try:
             channels = [
                 _exportChannel(volume, request.volumes[0], Path(folder.name, f"{index}.npy"))

@@ -19,6 +19,7 @@ from PaletteSlicerLib.SceneBridge import importVolume
 COLOURS = ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
 DOUBT_SHOWN = (10, 50)  # percent
 MIDDLE = "PaletteSlicer.Middle"  # a segment's tag: a point inside it, in the segmentation's frame
+OURS = "PaletteSlicer.Made"  # marks a segmentation that this module made
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def _nameOf(row: Message) -> str:
 def _addSegmentation(name: str, labels: np.ndarray, volume: Any, reply: Message) -> Any:
     """Labels share one layer. Regions, which nest, have one each."""
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.SetAttribute(OURS, "yes")
     node.CreateDefaultDisplayNodes()
     ijkToRas = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(ijkToRas)

@@ -10,9 +10,9 @@ from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
 from palettelab.files import UserError
-from palettelab.files.errors import explain
 from PaletteSlicerLib import SegmentViews
-from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.BackendClient import Message, failure
+from PaletteSlicerLib.Controls import onPathChanged, pathIn, reporting, say, typedIn
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.SegmentInputs import SegmentInputs
 from PaletteSlicerLib.SegmentLogic import SegmentLogic, SegmentRequest
@@ -43,8 +43,7 @@ class SegmentPanel(Panel):
         self.inputs = SegmentInputs(self.ui.inputsLayout, self.parameterNode, self._updateButtons)
         self._guiTag = None
         ui = self.ui
-        ui.modelPathEdit.connect("currentPathChanged(QString)", self._onModelChanged)
-        ui.modelPathEdit.connect("validInputChanged(bool)", self._onModelChanged)  # the only sign of clearing
+        onPathChanged(ui.modelPathEdit, self._onModelChanged)
         ui.armComboBox.connect("currentIndexChanged(int)", self._onArmChanged)
         ui.segmentButton.connect("clicked()", self.segment)
         ui.cancelButton.connect("clicked()", self.cancel)
@@ -85,8 +84,7 @@ class SegmentPanel(Panel):
 
     def segment(self) -> None:
         self._putAwayResult()
-        if not self.module.backendPanel.refresh():
-            self.ui.statusLabel.text = _("The backend is not ready. See the Backend section below.")
+        if not self.module.backendPanel.require(self.ui.statusLabel):
             return
         device = "auto" if self.parameters.useGpu else "cpu"
         request = SegmentRequest(self.choices[self.ui.armComboBox.currentIndex], self.inputs.volumes, device)
@@ -95,7 +93,7 @@ class SegmentPanel(Panel):
         try:
             self.logic.start(request, lambda reply: self._onReply(request, reply))
         except Exception as error:
-            self._onReply(request, {"event": "error", "message": explain(error) or repr(error)})
+            self._onReply(request, failure(error))
 
     def cancel(self) -> None:
         self.logic.cancel()
@@ -113,13 +111,11 @@ class SegmentPanel(Panel):
         self._onModelChanged()
 
     def _onModelChanged(self, changed: object = None) -> None:
-        parameters, path = self._sceneParameters(), self.ui.modelPathEdit.currentPath.strip().strip('"')
-        parameters.model, self.choices, problem = path, [], ""
-        try:
-            self.choices = modelsIn(Path(path).expanduser()) if path else []
-        except (UserError, OSError, RuntimeError) as error:
-            problem = explain(error) or str(error)
-        self.ui.modelLabel.text, self.ui.modelLabel.visible = problem, bool(problem)
+        parameters, path = self._sceneParameters(), pathIn(self.ui.modelPathEdit)
+        parameters.model, self.choices = typedIn(self.ui.modelPathEdit), []
+        say(self.ui.modelLabel, "")
+        with reporting(self.ui.modelLabel):
+            self.choices = modelsIn(path) if path else []
         combo = self.ui.armComboBox
         combo.blockSignals(True)
         combo.clear()
@@ -151,11 +147,16 @@ class SegmentPanel(Panel):
         parameters.segmentation, parameters.uncertainty = result.segmentation, result.uncertainty
         parameters.table = result.table
         self._showTable(result.table)
+        notes = list(reply["cautions"])
+        if not any(row["middle"] for row in reply["segments"]):
+            notes.append(_("Nothing was found."))
         if self.parameters:
             SegmentViews.showVolume(request.volumes[0])
-            SegmentViews.showOnly(result.segmentation)
+            SegmentViews.showSegmentation(result.segmentation)
             self._showUncertainty(parameters.showUncertainty)
             any(SegmentViews.jumpTo(result.segmentation, row) for row in range(len(reply["segments"]))[::-1])
+            if others := SegmentViews.shownBeside(result.segmentation):
+                notes.append(_("The views also show: {names}.").format(names=", ".join(others)))
         else:  # the views are another tab's, perhaps showing another patient
             result.segmentation.SetDisplayVisibility(False)
         made = (
@@ -163,8 +164,7 @@ class SegmentPanel(Panel):
             if reply["models"] > 1
             else _("On the {device}.")
         )
-        nothing = [] if any(row["middle"] for row in reply["segments"]) else [_("Nothing was found.")]
-        self.ui.statusLabel.text = "\n".join([*reply["cautions"], *nothing, made.format(**reply)])
+        self.ui.statusLabel.text = "\n".join([*notes, made.format(**reply)])
 
     def _putAwayResult(self) -> None:
         """It stays in the scene, hidden, so that it is never taken for the next one."""
@@ -188,7 +188,7 @@ class SegmentPanel(Panel):
         if segmentation := self.parameters.segmentation:
             if volume := _sourceOf(segmentation):
                 SegmentViews.showVolume(volume)
-            SegmentViews.showOnly(segmentation)
+            SegmentViews.showSegmentation(segmentation)
             self._showUncertainty(self.parameters.showUncertainty)
             SegmentViews.jumpTo(segmentation, index.row())
 

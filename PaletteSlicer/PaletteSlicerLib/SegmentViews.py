@@ -5,7 +5,8 @@ from typing import Any
 import slicer
 import vtk
 
-from PaletteSlicerLib.SegmentNodes import MIDDLE
+from PaletteSlicerLib.SegmentNodes import MIDDLE, OURS
+from PaletteSlicerLib.SliceViews import sliceWidget
 
 VIEWS = ("Red", "Yellow", "Green")
 
@@ -22,15 +23,28 @@ def showVolume(volume: Any) -> None:
             widget.sliceLogic().FitSliceToBackground()
 
 
-def showOnly(segmentation: Any) -> None:
-    """Another segmentation in the same views would be taken for a part of this one.
+def showSegmentation(segmentation: Any) -> None:
+    """In place of the others that this module made, which have its colours. The user's own stay as they are.
 
     It keeps out of the other tabs' view groups, which may show another patient.
     """
     views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
     segmentation.GetDisplayNode().SetViewNodeIDs([view.GetID() for view in views if not view.GetViewGroup()])
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        node.SetDisplayVisibility(node is segmentation)
+        if node is segmentation or node.GetAttribute(OURS):
+            node.SetDisplayVisibility(node is segmentation)
+
+
+def shownBeside(segmentation: Any) -> list[str]:
+    """The names of the other segmentations in these views, which might be taken for a part of this one."""
+    views = [widget.mrmlSliceNode().GetID() for widget in _widgets()]
+    return [
+        node.GetName()
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+        if node is not segmentation
+        and (display := node.GetDisplayNode())
+        and any(map(display.GetVisibility, views))
+    ]
 
 
 def showUncertainty(uncertainty: Any, segmentation: Any, shown: bool) -> None:
@@ -66,4 +80,4 @@ def jumpTo(segmentation: Any, index: int) -> bool:
 
 
 def _widgets() -> list[Any]:
-    return [widget for name in VIEWS if (widget := slicer.app.layoutManager().sliceWidget(name))]
+    return [widget for name in VIEWS if (widget := sliceWidget(name))]

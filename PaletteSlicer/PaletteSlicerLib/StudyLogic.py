@@ -5,16 +5,14 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from slicer.i18n import tr as _
 
 from palettelab.files import UserError
-from palettelab.files.errors import explain
 from palettelab.files.job import STUDY_FILE, Standing, job_slot, read_job, read_standing
 from palettelab.files.records import Slot, new_batch
-from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message
+from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, failure, scratchFolder
 
 TEXTURE = "texture"
 
@@ -117,7 +115,7 @@ class StudyLogic:
                 if reply["event"] == "done":
                     self._launch(request.message())
             except OSError as error:
-                reply = {"event": "error", "message": explain(error) or repr(error)}
+                reply = failure(error)
             listener(reply)
 
         self.prepare(request, onPrepared)
@@ -140,8 +138,7 @@ class StudyLogic:
 
     def _ask(self, topic: str, message: Message, listener: Listener) -> None:
         """Of one topic, only the newest question's answer is passed on."""
-        # The folder is made here, since a worker that is killed cannot remove it.
-        self._open[topic] = scratch = TemporaryDirectory(prefix="PaletteSlicer-", ignore_cleanup_errors=True)
+        self._open[topic] = scratch = scratchFolder()
 
         def onReply(reply: Message) -> None:
             scratch.cleanup()

@@ -12,13 +12,13 @@ from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrappe
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.documents import file_name, read_text
-from palettelab.files.errors import explain
 from palettelab.files.job import STUDY_FILE, Standing, stop_job
 from PaletteSlicerLib.BackendClient import Listener, Message
+from PaletteSlicerLib.Controls import messageOf, onPathChanged, pathIn, say
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.StudyLogic import TEXTURE, StudyLogic, StudyRequest, holdsStudy, resultsIn
 from PaletteSlicerLib.StudyResults import StudyResults
-from PaletteSlicerLib.StudySetup import StudySetup, pathIn
+from PaletteSlicerLib.StudySetup import StudySetup
 from PaletteSlicerLib.StudyWording import describeEstimate, describeExport, describeStanding, describeTask
 
 POLL_MILLISECONDS, TYPING_MILLISECONDS = 1000, 400
@@ -62,8 +62,7 @@ class StudyPanel(Panel):
         for timer in (self._poll, self._typing):
             timer.connect("timeout()", self.refresh)
         for edit in (ui.folderEdit, ui.cohortEdit):
-            edit.connect("currentPathChanged(QString)", self._onTyped)
-            edit.connect("validInputChanged(bool)", self._onTyped)  # the only sign of clearing
+            onPathChanged(edit, self._onTyped)
         for box in (ui.stepsSpinBox, ui.foldsSpinBox, ui.seedsSpinBox, ui.jobsSpinBox):
             box.connect("valueChanged(int)", self._onChoice)
         ui.budgetComboBox.connect("currentIndexChanged(int)", self._onChoice)
@@ -123,12 +122,12 @@ class StudyPanel(Panel):
             return
         typed = pathIn(self.ui.folderEdit)
         try:
-            if (folder := resultsIn(Path(typed)) if typed else None) != self.folder:
+            if (folder := resultsIn(typed) if typed else None) != self.folder:
                 self._open(folder)
             self.standing = self.logic.standing(folder) if folder else Standing("new")
             isSet = folder is not None and holdsStudy(folder)
         except (UserError, OSError) as error:
-            self.standing, isSet = Standing("failed", message=explain(error) or repr(error)), False
+            self.standing, isSet = Standing("failed", message=messageOf(error)), False
         self._isSet = isSet
         self._isStopping &= self.standing.stoppable
         if not self._hasBackend and (typed or self.parameters.cohort):  # it may have been set up since
@@ -150,7 +149,7 @@ class StudyPanel(Panel):
         try:
             self._isStopping = self.folder is not None and stop_job(self.folder)
         except OSError as error:
-            self._say(explain(error) or repr(error))
+            self._say(messageOf(error))
         self._showStanding()
 
     def export(self) -> None:
@@ -183,18 +182,18 @@ class StudyPanel(Panel):
                 with staged_files(path.parent) as stage:
                     (stage / path.name).write_bytes(text.encode())
         except (UserError, OSError) as error:
-            return explain(error) or repr(error)
+            return messageOf(error)
         return ""
 
     def _act(
         self, doing: str, call: Callable[[StudyRequest, Listener], None], done: Callable[[Message], str]
     ) -> None:
         self._typing.stop()
-        self._hasBackend = self.module.backendPanel.refresh()
         self.refresh()
+        self._hasBackend = self.module.backendPanel.require(self.ui.noteLabel)
+        if not self._hasBackend:
+            return
         try:
-            if not self._hasBackend:
-                raise UserError(_("The backend is not ready. See the Backend section below."))
             choices, given = self.setup.choices(), self.parameters
             if not self._isSet and self.ui.armsList.count and not choices.arms:
                 raise UserError(_("Tick at least one arm."))
@@ -203,7 +202,7 @@ class StudyPanel(Panel):
             request = StudyRequest(self.folder, study, given.device.strip() or "auto", given.jobs or None)
             call(request, partial(self._onAnswer, done))
         except (UserError, OSError) as error:
-            self._say(explain(error) or repr(error))
+            self._say(messageOf(error))
         self._showStanding()
 
     def _onAnswer(self, done: Callable[[Message], str], reply: Message) -> None:
@@ -230,7 +229,7 @@ class StudyPanel(Panel):
         self._say("")
 
     def _say(self, text: str) -> None:
-        self.ui.noteLabel.text, self.ui.noteLabel.visible = text, bool(text)
+        say(self.ui.noteLabel, text)
 
     def _showStanding(self) -> None:
         ui, standing, isAsking = self.ui, self.standing, self.logic.isWaiting("action")
@@ -250,8 +249,7 @@ class StudyPanel(Panel):
         ui.progressBar.visible = isAsking or standing.is_active
         ui.progressBar.maximum = 100 if standing.share and not isAsking else 0
         ui.progressBar.value = round(100 * standing.share)
-        ui.statusLabel.text = _("Stopping…") if self._isStopping else describeStanding(standing)
-        ui.statusLabel.visible = bool(ui.statusLabel.text)
+        say(ui.statusLabel, _("Stopping…") if self._isStopping else describeStanding(standing))
         ui.runsSection.visible = bool(standing.tasks)
         if (runs := "\n".join(map(describeTask, standing.tasks))) != ui.runsText.plainText:
             scrolled = ui.runsText.verticalScrollBar().value

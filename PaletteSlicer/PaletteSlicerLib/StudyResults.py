@@ -8,6 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Controls import say
 from PaletteSlicerLib.StudyCurves import StudyCurves, modified
 from PaletteSlicerLib.StudyLogic import StudyLogic
 from PaletteSlicerLib.StudyViews import StudyViews
@@ -168,4 +169,4 @@ class StudyResults:
         assert self.folder is not None
         report = self.folder / "report.html"
         if not (report.is_file() and qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(report)))):
-            self._say(_("{file}: could not be opened in a browser.").format(file=report))
+            say(self.ui.noteLabel, _("{file}: could not be opened in a browser.").format(file=report))

@@ -8,9 +8,11 @@ import qt
 from slicer.i18n import tr as _
 
 from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Controls import pathIn, say
 from PaletteSlicerLib.StudyLogic import TEXTURE, StudyChoices, StudyLogic
 
 MOST_LABELS = 6
+ON_ALL_CONTRASTS = (TEXTURE, "fill-swap", "three-views")
 
 
 def presetTitles() -> dict[str, str]:
@@ -25,12 +27,6 @@ def presetTitles() -> dict[str, str]:
         "three-views": _("Three views of a 2-D U-Net"),
         TEXTURE: _("Texture study (no training)"),
     }
-
-
-def pathIn(edit: Any) -> str:
-    """Windows copies a path with quotes around it."""
-    text = edit.currentPath.strip().strip('"')
-    return str(Path(text).expanduser().absolute()) if text else ""
 
 
 class StudySetup:
@@ -59,9 +55,7 @@ class StudySetup:
         budget = "" if given.budget == "auto" else given.budget
         lengths = given.steps, given.folds, given.seeds, given.variants
         contrast = "" if given.contrast == _("all") else given.contrast
-        return StudyChoices(
-            pathIn(self.ui.cohortEdit), given.preset, contrast, self._ticked(), budget, *lengths
-        )
+        return StudyChoices(self._cohort(), given.preset, contrast, self._ticked(), budget, *lengths)
 
     def fill(self) -> None:
         """Show the parameters. Lists that depend on the cohort are completed once it has been checked."""
@@ -71,7 +65,7 @@ class StudySetup:
         contrasts = list(
             (self.findings or {}).get("contrasts" if given.preset == TEXTURE else "labelled", [])
         )
-        if given.preset in (TEXTURE, "fill-swap", "three-views"):
+        if given.preset in ON_ALL_CONTRASTS:
             contrasts.insert(0, _("all"))
         self._filling = True
         ui.presetComboBox.currentIndex = ui.presetComboBox.findData(given.preset)
@@ -94,11 +88,11 @@ class StudySetup:
         ui.variantsLabel.visible = ui.variantsSpinBox.visible = given.preset == TEXTURE
 
     def followCohort(self) -> None:
-        if pathIn(self.ui.cohortEdit) != self._checked:
+        if self._cohort() != self._checked:
             self.check()
 
     def check(self) -> None:
-        self._checked, self.findings = pathIn(self.ui.cohortEdit), None
+        self._checked, self.findings = self._cohort(), None
         self.logic.forget("check")
         self._showFindings(_("Checking every file…") if self._checked else "")
         if self._checked:
@@ -114,6 +108,9 @@ class StudySetup:
         given.arms = list(dict.fromkeys([*(self._ticked() or ["baseline"]), recipe]))
         self.fill()
         self._onChanged()
+
+    def _cohort(self) -> str:
+        return str(pathIn(self.ui.cohortEdit) or "")
 
     def _ticked(self) -> list[str]:
         items = map(self.ui.armsList.item, range(self.ui.armsList.count))
@@ -136,14 +133,14 @@ class StudySetup:
         self.fill()
 
     def _showFindings(self, text: str, details: list[str] | None = None) -> None:
-        self.ui.findingsLabel.text, self.ui.findingsText.plainText = text, "\n".join(details or [])
-        self.ui.findingsLabel.visible, self.ui.findingsText.visible = bool(text), bool(details)
+        say(self.ui.findingsLabel, text)
+        self.ui.findingsText.plainText, self.ui.findingsText.visible = "\n".join(details or []), bool(details)
 
     def _onPreset(self, index: int) -> None:
         if not self._filling:
             given = self._parameters()
             given.preset, given.arms = self.ui.presetComboBox.itemData(index), []
-            if given.preset in (TEXTURE, "fill-swap", "three-views"):
+            if given.preset in ON_ALL_CONTRASTS:
                 given.contrast = _("all")
             self.fill()
             self._onChanged()

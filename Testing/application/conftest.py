@@ -12,6 +12,7 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+BACKEND = os.environ.get("PALETTELAB_BACKEND", sys.executable)  # empty for Slicer's own Python
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +62,7 @@ def outcomes(request, slicer, folder):
         encoding="utf-8",
     )
     module = ("--additional-module-paths", ROOT / "PaletteSlicer")
-    run = slicer(*module, "--python-script", start, "--", folder, sys.executable)
+    run = slicer(*module, "--python-script", start, "--", folder, BACKEND)
     assert run.returncode == 0 and "Traceback" not in run.stderr + run.stdout, run.stderr + run.stdout
     return json.loads((folder / "outcomes.json").read_text())
 

@@ -6,8 +6,11 @@ import sys
 import time
 import traceback
 from pathlib import Path
+from unittest.mock import patch
 
 import slicer
+
+from PaletteSlicerLib import Dependencies
 
 FOLDER, PYTHON = Path(sys.argv[-2]), sys.argv[-1]
 
@@ -20,6 +23,12 @@ def open_tab(name, python=PYTHON):
     module.showTab(name)
     slicer.util.selectModule("PaletteSlicer")
     return module.panel(name)
+
+
+def lacking_a_package():
+    """Within this, Slicer's Python is not set up, whatever has been installed in it."""
+    (FOLDER / "requirements.txt").write_text("torch>=999\n")
+    return patch.object(Dependencies, "REQUIREMENTS", FOLDER / "requirements.txt")
 
 
 def wait_until(condition, seconds=120):

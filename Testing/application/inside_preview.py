@@ -286,6 +286,7 @@ def check_settings_are_saved_with_the_scene_and_closing_it_cancels():
     assert slicer.util.saveScene(str(FOLDER / "scene.mrb"))
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
     assert segmentation.GetDisplayNode().GetNumberOfViewNodeIDs() == 0
+    click(panel, panel.ui.previewButton)
     panel.ui.rerollButton.click()
     [folder] = panel.logic._folders
     slicer.mrmlScene.Clear()

@@ -151,6 +151,8 @@ def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     panel.ui.correctButton.click()
     assert panel.ui.correctionFrame.visible, panel.ui.statusLabel.text
     editor, node = panel.editor.widget, panel.editor.segmentation
+    assert not node.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeRed")
+    assert node.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
     press(panel, "1")
     assert editor.activeEffect().name == "Paint" and not panel.sitting.verdicts.given
     effect = editor.activeEffect()

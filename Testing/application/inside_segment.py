@@ -4,12 +4,15 @@ import csv
 import os
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import qt
 import slicer
 import vtk
-from driving import FOLDER, open_tab, run_checks, view, volume_names, wait_until
+from driving import FOLDER, lacking_a_package, open_tab, run_checks, view, volume_names, wait_until
+
+from PaletteSlicerLib import Dependencies
 
 
 def start(model, *scans):
@@ -74,6 +77,15 @@ def check_labels_names_and_volumes_equal_predicts():
     assert display.IsDisplayableInView("vtkMRMLSliceNodeRed")
     assert not display.IsDisplayableInView("vtkMRMLSliceNodeReviewA")
     assert panel.ui.tableView.visible and not panel.ui.armComboBox.visible and "torch" not in sys.modules
+
+
+def check_a_result_hides_earlier_results_and_never_the_users_own_segmentation():
+    panel, _ = start("labels")
+    own = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "Mine")
+    own.CreateDefaultDisplayNodes()
+    first, second = segment(panel).segmentation, segment(panel).segmentation
+    assert [node.GetDisplayVisibility() for node in (own, first, second)] == [1, 0, 1]
+    assert "also show: Mine." in panel.ui.statusLabel.text
 
 
 def check_a_study_segments_as_the_ensemble_of_its_folds():
@@ -210,28 +222,22 @@ def check_the_demo_cohort_is_saved_and_handed_to_the_study_tab():
 
 
 def check_installing_asks_first_and_a_failure_is_shown():
-    backend = open_tab("Segment", python="").module.backendPanel
-    if backend.refresh():
-        return  # this Slicer has the packages
     os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1")
-    for answer in (qt.QMessageBox.Cancel, qt.QMessageBox.Ok):
-        qt.QTimer.singleShot(0, lambda answer=answer: slicer.app.activeModalWidget().button(answer).click())
-        backend.ui.installButton.click()
-        assert backend.isInstalling == (answer == qt.QMessageBox.Ok)
-    wait_until(lambda: not backend.isInstalling)
-    assert "failed" in backend.ui.backendStatusLabel.text and "nilearn" in backend.ui.installLog.plainText
+    with lacking_a_package():
+        backend = open_tab("Segment", python="").module.backendPanel
+        for answer in (qt.QMessageBox.Cancel, qt.QMessageBox.Ok):
+            qt.QTimer.singleShot(0, lambda it=answer: slicer.app.activeModalWidget().button(it).click())
+            backend.ui.installButton.click()
+            assert backend.isInstalling == (answer == qt.QMessageBox.Ok)
+        wait_until(lambda: not backend.isInstalling)
+    assert "failed" in backend.ui.backendStatusLabel.text and "No matching" in backend.ui.installLog.plainText
 
 
 def check_a_mac_is_asked_for_another_python():
-    from PaletteSlicerLib import Dependencies
-
-    backend, could = open_tab("Segment", python="").module.backendPanel, Dependencies.CAN_INSTALL
-    Dependencies.CAN_INSTALL = False
-    try:
-        assert backend.refresh() or "On a Mac" in backend.ui.backendStatusLabel.text
+    with lacking_a_package(), patch.object(Dependencies, "CAN_INSTALL", False):
+        backend = open_tab("Segment", python="").module.backendPanel
+        assert not backend.refresh() and "On a Mac" in backend.ui.backendStatusLabel.text
         assert not backend.ui.installButton.visible
-    finally:
-        Dependencies.CAN_INSTALL = could
 
 
 if __name__ == "__main__":

@@ -115,6 +115,17 @@ def test_returned_folders_merge_under_their_true_names(results, tmp_path):
     assert np.array_equal(scan.load()[1].array, truth(number))
 
 
+def test_an_image_that_is_later_called_bad_loses_its_preference(results, tmp_path):
+    folder = createReview(ReviewRequest(results, selection=PAIRED, limit=1))
+    Sitting(folder, "Ann").record(Verdict(GRADES[:2], "A"))
+    later = Sitting(shutil.copytree(folder, folder.with_name("later")), "Ann")
+    later.record(later.verdict.graded(GRADES[-1], 0))
+    tables = merge(folder.parent, tmp_path / "merged")
+    assert {row["grade"] for row in tables["verdicts.csv"]} == {
+        "bad image"
+    } and "preference.csv" not in tables
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_kappa_and_intervals_agree_with_scikit_learn_and_scipy(seed):
     rng = np.random.default_rng(seed)

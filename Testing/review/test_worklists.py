@@ -43,6 +43,18 @@ def test_a_study_is_listed_worst_first_with_its_other_contrasts(results):
         worklist.arranged("uncertain")
 
 
+def test_a_later_seed_is_reviewed_only_when_it_is_chosen(results):
+    rows = [row.cells for row in read_table(results / "scores.csv", ["seed"])]
+    write_table(results / "scores.csv", list(rows[0]), [*rows, *(row | {"seed": 7} for row in rows)])
+    edit_manifest(
+        results, lambda m: m["runs"].extend([r | {"seed": 7, "folder": "later"} for r in m["runs"]])
+    )
+    for seed, made in (("", {("0", "steady"), ("0", "shaky")}), ("7", {("7", "later")})):
+        cases = Study(results).worklist(Selection("steady", against="shaky", seed=seed)).cases
+        assert len(cases) == 8
+        assert {(mask.seed, mask.file.parts[-3]) for case in cases for mask in case.masks} == made
+
+
 def test_a_study_of_the_first_format_opens():
     worklist = makeWorklist(ReviewRequest(Path(__file__).parents[1] / "stored/format1/results"))
     assert [case.contrast for case in worklist.cases] == ["T2w", "T2w", "T1w", "T1w"]

@@ -1,6 +1,5 @@
 """A rater's corrected segmentations, kept in the review folder as a cohort that `train` reads."""
 
-import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -42,8 +41,7 @@ def write_cohort(folder: Path, corrections: Iterable[tuple[Case, Path]], names: 
             }
     with staged_files(folder) as stage:
         write_table(stage / COHORT, ("subject", "contrast", "image", "labels"), rows.values())
-        with (stage / "dseg.tsv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(
-                [("index", "name"), *names.items()]
-            )
+        write_table(
+            stage / "dseg.tsv", ("index", "name"), [{"index": v, "name": n} for v, n in names.items()]
+        )
     return folder / COHORT

@@ -160,15 +160,19 @@ def _acceptance(rows: Sequence[Record]) -> list[Record]:
 
 def _preference(opinions: Sequence[Opinion]) -> list[Record]:
     """How often `arm` was preferred to `against`, with a tie as a half."""
-    groups: dict[tuple[str, ...], dict[tuple[str, str], tuple[str, float]]] = defaultdict(dict)
+    groups: dict[tuple[str, ...], dict[tuple[str, ...], tuple[str, float]]] = defaultdict(dict)
     for one in opinions:
-        if one.verdict.preference and BAD_IMAGE not in one.verdict.grades:
-            case, (first, second) = one.case, one.case.masks
+        if not one.worklist.is_paired:
+            continue
+        case, (first, second) = one.case, one.case.masks
+        arm, against = sorted([first.arm, second.arm])
+        names = (one.worklist.title, case.dataset, first.train_contrast, arm, case.contrast, against)
+        vote = (spelling(one.rater), case.scan, *sorted([first.seed, second.seed]))
+        if BAD_IMAGE in one.verdict.grades:
+            groups[names].pop(vote, None)
+        elif one.verdict.preference:
             for_first = {"A": 1.0, "B": 0.0, "same": 0.5}[one.verdict.preference]
-            arm, against = sorted([first.arm, second.arm])
-            names = (one.worklist.title, case.dataset, first.train_contrast, arm, case.contrast, against)
-            won = for_first if arm == first.arm else 1 - for_first
-            groups[names][spelling(one.rater), case.scan] = case.subject, won
+            groups[names][vote] = case.subject, for_first if arm == first.arm else 1 - for_first
     return [
         {
             **dict(zip((*_GROUP, "against"), names, strict=True)),
@@ -179,6 +183,7 @@ def _preference(opinions: Sequence[Opinion]) -> list[Record]:
             },
         }
         for names, votes in sorted(groups.items())
+        if votes
     ]
 
 

@@ -13,19 +13,23 @@ from palettelab.files.tables import Row, read_table, spelling
 from palettelab.review.locate import MANIFEST, Locator
 from palettelab.review.worklist import Case, Mask, Worklist
 
-FILTERS = ("arm", "train_contrast", "contrast", "dataset")
+FILTERS = ("arm", "train_contrast", "contrast", "dataset", "seed")
 _RUN = ("train_contrast", "arm", "seed", "fold")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """An empty field takes all. `against` is a second arm, whose mask of each scan joins the first arm's."""
+    """An empty field takes all, but an empty `seed` each arm's first, so that an arm has a scan once.
+
+    `against` is a second arm, whose mask of each scan joins the first arm's.
+    """
 
     arm: str = ""
     train_contrast: str = ""
     contrast: str = ""
     dataset: str = ""
     against: str = ""
+    seed: str = ""
 
 
 def is_study(folder: Path) -> bool:
@@ -33,8 +37,6 @@ def is_study(folder: Path) -> bool:
 
 
 class Study:
-    """Only the first seed of each arm is reviewed, so that a scan comes up once for each model."""
-
     def __init__(self, results: Path) -> None:
         self.results = results
         self.manifest = manifest = read_document(results / MANIFEST, "study")
