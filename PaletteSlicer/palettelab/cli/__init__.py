@@ -3,11 +3,12 @@
 import os
 import sys
 
-from palettelab.cli import adapters, compare, images, models, predict, recipes, runs, scores, studies
+from palettelab.cli import adapt, adapters, compare, images, models, predict, recipes, runs, scores, studies
 from palettelab.cli.options import app
 from palettelab.files.errors import explain
 
 __all__ = [
+    "adapt",
     "adapters",
     "app",
     "compare",

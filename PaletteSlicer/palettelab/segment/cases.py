@@ -35,16 +35,12 @@ class Case:
     hu_per_unit: float = 1.0
 
 
-class Cases:
+class StoredCases:
     """Cases stay on the device if they fit. Otherwise each is mapped from its file for as long as it is used,
     so that memory does not grow with the cohort."""
 
-    def __init__(self, scans: Sequence[Inspection], plan: Plan, cache: Path, device: torch.device) -> None:
-        self._files = [cache / cache_name(found, plan) for found in scans]
-        for found, file in zip(scans, self._files, strict=True):
-            if not file.is_file():
-                with staged_files(cache) as stage:
-                    save_file(_prepared(found, plan), stage / file.name)
+    def __init__(self, files: Sequence[Path], device: torch.device) -> None:
+        self._files = files
         size = sum(file.stat().st_size for file in self._files)
         resident = size < RESIDENT_BYTES or fits_on(device, size)
         self._kept = [_read(file, device) for file in self._files] if resident else None
@@ -57,6 +53,18 @@ class Cases:
 
     def __iter__(self) -> Iterator[Case]:
         return map(self.__getitem__, range(len(self)))
+
+
+class Cases(StoredCases):
+    """Labelled scans."""
+
+    def __init__(self, scans: Sequence[Inspection], plan: Plan, cache: Path, device: torch.device) -> None:
+        files = [cache / cache_name(found, plan) for found in scans]
+        for found, file in zip(scans, files, strict=True):
+            if not file.is_file():
+                with staged_files(cache) as stage:
+                    save_file(_prepared(found, plan), stage / file.name)
+        super().__init__(files, device)
 
 
 def cache_name(found: Inspection, plan: Plan) -> str:
@@ -85,7 +93,11 @@ def _prepared(found: Inspection, plan: Plan) -> dict[str, Tensor]:
     class_of = np.zeros(LARGEST_LABEL + 1, np.uint8 if len(known) < 256 else np.int32)
     class_of[known] = range(1, len(known) + 1)
     classes = np.ascontiguousarray(class_of[values[np.ix_(*nearest)]])
+    return case_tensors(prepared.image, classes, plan, _unit(channels[0].in_ras().array, plan))
 
+
+def case_tensors(image: Tensor, classes: np.ndarray, plan: Plan, unit: float = 1.0) -> dict[str, Tensor]:
+    """What a case's file holds."""
     places = np.flatnonzero(classes)
     found_there = classes.reshape(-1)[places]
     voxels = np.bincount(found_there, minlength=len(plan.labels) + 2)
@@ -96,12 +108,12 @@ def _prepared(found: Inspection, plan: Plan) -> dict[str, Tensor]:
     voxels[0] = classes.size - len(places)
     locations = np.column_stack(np.unravel_index(np.concatenate([places[:0], *spread]), classes.shape))
     return {
-        "image": prepared.image.contiguous(),
+        "image": image.cpu().contiguous(),
         "classes": torch.from_numpy(classes)[None],
         "voxels": torch.from_numpy(voxels),
         "locations": torch.from_numpy(locations.astype(np.int32)).contiguous(),
         "ends": torch.tensor([len(group) for group in spread], dtype=torch.int64).cumsum(0),
-        "hu_per_unit": torch.tensor(_unit(channels[0].in_ras().array, plan), dtype=torch.float64),
+        "hu_per_unit": torch.tensor(unit, dtype=torch.float64),
     }
 
 

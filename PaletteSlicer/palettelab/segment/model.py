@@ -26,6 +26,40 @@ CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
 WIDE = 32  # channels at the finest level, from which bfloat16 pays
 
 
+class Signs(Settings):
+    """What a checkpoint shows of its health without labels, on fixed patches of the new scans.
+
+    `volumes` are the voxels found for each foreground output, and `fault` says how it has collapsed.
+    """
+
+    step: int
+    volumes: tuple[int, ...]
+    separation: float
+    agreement: float
+    fault: str = ""
+
+
+class Adapted(Settings):
+    """How a model was adapted to unlabelled scans. `kept` is the step whose weights it has."""
+
+    method: str
+    source: str
+    contrast: str
+    scans: int
+    steps: int
+    kept: int
+    seconds: float
+    signs: tuple[Signs, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        fault = self.signs[-1].fault if self.signs else ""
+        if not fault:
+            return f"Adapted to {self.scans} scan{'s' * (self.scans > 1)}, with no sign of collapse."
+        kept = f"The checkpoint of step {self.kept} was kept" if self.kept else "The model is unchanged"
+        return f"Adaptation was stopped at step {self.signs[-1].step} of {self.steps}: {fault}. {kept}."
+
+
 class ModelCard(Settings):
     """How a model was made. `augmentation` lists every step of its recipe with all parameters.
 
@@ -49,6 +83,7 @@ class ModelCard(Settings):
     validation_subjects: tuple[str, ...] = ()
     data_seconds: float | None = None
     fine_tuned_from: str | None = None
+    adaptation: Adapted | None = None
 
     @property
     def channels(self) -> list[str]:
@@ -87,7 +122,7 @@ class Model:
 
 
 def save_model(folder: Path, card: ModelCard, weights: dict[str, torch.Tensor]) -> None:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS).write_bytes(save(weights))
     write_document(folder / CARD, "model", card.model_dump(mode="json", exclude_defaults=True))
 

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.transform import Context
-from palettelab.segment.cases import Case, Cases
+from palettelab.segment.cases import Case, StoredCases
 from palettelab.segment.plan import Plan
+
+Place = tuple[Case, int | None, tuple[int, ...], list[int]]  # with the axis across a slice, patch and corner
 
 
 class Sampler:
@@ -21,7 +23,7 @@ class Sampler:
 
     def __init__(
         self,
-        cases: Cases | Sequence[Case],
+        cases: StoredCases | Sequence[Case],
         plan: Plan,
         pipeline: Pipeline,
         key: tuple[int, ...],
@@ -42,11 +44,9 @@ class Sampler:
         images, targets = [], []
         for sample in range(self.plan.batch):
             key = (*self.key, step, sample)
-            rng = np.random.default_rng(key)
-            case = self.cases[int(rng.integers(len(self.cases)))]
-            axis, patch, _ = self.views[int(rng.integers(len(self.views)))]
-            turn = step * self.plan.batch + sample
-            corner = self._corner(case, rng, axis, np.array(patch), turn % 2 == 1)
+            case, axis, patch, corner = self.place(
+                np.random.default_rng(key), step * self.plan.batch + sample
+            )
             context = replace(self.context, hu_per_unit=case.hu_per_unit)
             image, classes = self.pipeline.patch(
                 case.image, case.classes, corner, patch, key, context, self.device
@@ -55,6 +55,11 @@ class Sampler:
             images.append(image if axis is None else image.squeeze(axis + 1))
             targets.append(classes if axis is None else classes.squeeze(axis + 1))
         return torch.stack(images), torch.stack(targets)
+
+    def place(self, rng: np.random.Generator, turn: int) -> Place:
+        case = self.cases[int(rng.integers(len(self.cases)))]
+        axis, patch, _ = self.views[int(rng.integers(len(self.views)))]
+        return case, axis, patch, self._corner(case, rng, axis, np.array(patch), turn % 2 == 1)
 
     def _corner(
         self, case: Case, rng: np.random.Generator, axis: int | None, patch: np.ndarray, on_foreground: bool

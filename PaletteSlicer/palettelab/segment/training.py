@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 
 import palettelab
 from palettelab.augment.matching import mean_quantiles
@@ -19,15 +17,15 @@ from palettelab.augment.recipes import Recipe, dump_step
 from palettelab.augment.transforms.call import Call
 from palettelab.augment.transforms.random_nets import Srcsm
 from palettelab.data.check import Inspection
-from palettelab.files import UserError
-from palettelab.files.atomic import PARTIAL, is_vacant, staged_files
+from palettelab.files.atomic import staged_files
 from palettelab.files.progress import Progress
 from palettelab.files.records import SECONDS_PER_BEAT
 from palettelab.files.tables import spelling, write_table
 from palettelab.runs import run_key
 from palettelab.segment.cases import Cases
 from palettelab.segment.loss import membership
-from palettelab.segment.model import CARD, HISTORY, WEIGHTS, ModelCard, load_model, read_card, save_model
+from palettelab.segment.making import Making
+from palettelab.segment.model import HISTORY, WEIGHTS, ModelCard, load_model, read_card, save_model
 from palettelab.segment.networks import Segmenter, make_network
 from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
@@ -40,8 +38,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Training:
-    """`validation` scans choose checkpoints, and `initial` is the folder of a model to fine-tune."""
+class Training(Making):
+    """`validation` scans choose checkpoints, and `initial` is the folder of a model to fine-tune.
+
+    The checkpoints that validation chose go into the folders `v000` and `v100` inside the model's.
+    """
 
     scans: Sequence[Inspection]
     label_names: Mapping[int, str]
@@ -78,31 +79,6 @@ class Training:
             minutes=self.minutes,
             **{name: value for name, value in optional.items() if value},
         )
-
-    def is_in(self, folder: Path) -> bool:
-        return (folder / CARD).is_file() and read_card(folder).key == self.key
-
-    def run(self, folder: Path, device: torch.device, progress: Progress, cache: Path | None = None) -> None:
-        """Train into `folder`, carrying on from where an interrupted training stopped.
-
-        The checkpoints that validation chose go into the folders `v000` and `v100` inside it.
-        """
-        work = folder / f"{PARTIAL}training"
-        if not self.is_in(folder):
-            work.mkdir(parents=True, exist_ok=True)
-            with FileLock(work / "lock"):
-                if not self.is_in(folder):  # another process may have held the lock to make this very model
-                    self.require_room(folder)
-                    self._fit(folder, work / f"{self.key}.safetensors", cache or work, device, progress)
-        shutil.rmtree(work, ignore_errors=True)
-
-    def require_room(self, folder: Path) -> None:
-        # Beside its work folder, a training that was killed while it wrote the model leaves part of that.
-        unfinished = (folder / f"{PARTIAL}training").is_dir() and not (folder / CARD).exists()
-        if not (is_vacant(folder) or unfinished or self.is_in(folder)):
-            raise UserError(
-                f"{folder}: already exists and is not this model. Choose a new folder, or delete it."
-            )
 
     def _fit(self, folder: Path, saved: Path, cache: Path, device: torch.device, progress: Progress) -> None:
         progress("Preparing", 0)

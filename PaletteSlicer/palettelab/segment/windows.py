@@ -33,6 +33,7 @@ def sliding_window(
     across: int | None,
     patch: Sequence[int],
     advance: Callable[[float], None] = lambda share: None,
+    overlap: float = OVERLAP,
 ) -> Iterator[Tensor]:
     """The probabilities of image [C, X, Y, Z], in consecutive blocks [x, outputs, Y, Z].
 
@@ -40,7 +41,7 @@ def sliding_window(
     `advance` is told each window's share of the work.
     """
     plan, shape = model.card.plan, image.shape[1:]
-    axes = [_spans(length, side, image.device) for length, side in zip(shape, patch, strict=True)]
+    axes = [_spans(length, side, overlap, image.device) for length, side in zip(shape, patch, strict=True)]
     edges = sorted({edge for span in axes[0] for edge in (span.inside.start, span.inside.stop)})
     large = plan.outputs * min(patch[0], shape[0]) * shape[1] * shape[2] >= HALF_PRECISION_FROM
     ahead, blocks = deque(pairwise(edges)), deque[tuple[int, int, Tensor]]()
@@ -78,14 +79,14 @@ def _windows(
         yield from zip(group, logits.sigmoid_() if plan.regions else logits.softmax(1), strict=True)
 
 
-def _spans(length: int, side: int, device: torch.device) -> list[_Span]:
+def _spans(length: int, side: int, overlap: float, device: torch.device) -> list[_Span]:
     """The weights at each position sum to one, so those of whole windows, their products, do too."""
     if length <= side or side == 1:
         corners = range(length) if side == 1 else [-((side - length) // 2)]
         parts = [slice(max(0, corner), min(length, corner + side)) for corner in corners]
         ones = torch.ones(min(length, side), device=device)
         return [_Span(corner, part, ones) for corner, part in zip(corners, parts, strict=True)]
-    count = math.ceil((length - side) / (side * (1 - OVERLAP))) + 1
+    count = math.ceil((length - side) / (side * (1 - overlap))) + 1
     parts = [
         slice(at, at + side) for at in np.rint(np.linspace(0, length - side, count)).astype(int).tolist()
     ]

@@ -1,0 +1,152 @@
+"""All that determines an adapted model, and its making."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import palettelab
+from palettelab.adapt.methods import TEACHERS, Method, Round, Teacher
+from palettelab.adapt.pseudo_labels import labelled_by
+from palettelab.adapt.scans import Unlabelled
+from palettelab.adapt.watch import Watch
+from palettelab.files import UserError
+from palettelab.files.atomic import staged_files
+from palettelab.files.progress import Progress
+from palettelab.files.tables import write_table
+from palettelab.runs import run_key
+from palettelab.segment.making import Making
+from palettelab.segment.model import (
+    CARD,
+    Adapted,
+    Model,
+    ModelCard,
+    Signs,
+    load_model,
+    read_card,
+    save_model,
+)
+from palettelab.segment.state import snapshot
+from palettelab.segment.trainer import Diverged
+
+ROUNDS = 4
+SHARE_OF_STEPS = 0.12  # of the source model's
+PREPARING = 0.25  # of the progress
+CHECKPOINTS, SIGNS = "checkpoints", "adaptation.csv"
+
+
+class NothingFound(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Adaptation(Making):
+    """`source` is a model's folder, for which `source_key` stands in the key.
+
+    With `keeps_checkpoints`, the model of each round stays in the folder `checkpoints`, named by its step.
+    """
+
+    source: Path
+    source_key: str
+    scans: Sequence[Unlabelled]
+    method: Method
+    steps: int | None = None
+    seed: int = 0
+    keeps_checkpoints: bool = field(default=False, kw_only=True)
+
+    @cached_property
+    def key(self) -> str:
+        digests = [scan.digest for scan in self.scans]
+        return run_key(
+            source=self.source_key, scans=digests, method=self.method, steps=self.steps, seed=self.seed
+        )
+
+    def _fit(self, folder: Path, saved: Path, cache: Path, device: torch.device, progress: Progress) -> None:
+        started, work = time.monotonic(), saved.with_suffix("")
+        source = load_model(self.source, device)
+        steps = self.steps or math.ceil(SHARE_OF_STEPS * source.card.steps_done) or 1
+        edges = sorted(set(np.linspace(0, steps, ROUNDS + 1).round().astype(int).tolist()))
+        folders = [self.source, *(work / CHECKPOINTS / str(step) for step in edges[1:])]
+
+        scans = labelled_by(source, self._images(source, progress), work / "scans")
+        progress("Labelling", PREPARING / 2)
+        teacher = TEACHERS[self.method](scans, lambda number: load_model(folders[number], device), work)
+        if not any(case.locations for case in teacher.taught(0)):
+            raise NothingFound(
+                f"{self.source}: finds nothing in these {len(scans)} scans, so it has nothing to learn from. "
+                "Check that they show its anatomy, or label a few and use `palettelab train --init`."
+            )
+        watch, contrast = Watch(source, teacher.taught(0)), self.scans[0].scan.contrast
+        record = Adapted(
+            method=self.method,
+            source=source.card.key,
+            contrast=contrast,
+            scans=len(scans),
+            steps=steps,
+            kept=0,
+            seconds=0,
+            signs=(watch.start,),
+        )
+        for number, (start, end) in enumerate(pairwise(edges)):
+            if not (folders[number + 1] / CARD).is_file():
+                plan = source.card.plan.model_copy(update={"steps": end - start})
+                this = Round(number, plan, (start / steps, end / steps), (self.seed, number))
+                model = load_model(folders[number], device)
+                signs = _train(model, teacher, this, watch, end, work, progress)
+                changes = {
+                    "kept": record.kept if signs.fault else end,
+                    "seconds": round(record.seconds + time.monotonic() - started, 1),
+                    "signs": (*record.signs, signs),
+                }
+                with staged_files(folders[number + 1]) as stage:
+                    card = self._card(source.card, record.model_copy(update=changes))
+                    save_model(stage, card, snapshot(model.network))
+            record, started = read_card(folders[number + 1]).adaptation or record, time.monotonic()
+            if record.signs[-1].fault:
+                break
+
+        with staged_files(folder) as stage:
+            kept = load_model(folders[edges.index(record.kept)], device)
+            save_model(stage, self._card(source.card, record), snapshot(kept.network))
+            _write_signs(stage / SIGNS, record.signs, watch.names)
+            for signs in record.signs[1:] if self.keeps_checkpoints else ():
+                model = load_model(folders[edges.index(signs.step)], device)
+                save_model(stage / CHECKPOINTS / str(signs.step), model.card, snapshot(model.network))
+
+    def _images(self, source: Model, progress: Progress) -> Iterator[torch.Tensor]:
+        for count, scan in enumerate(self.scans):
+            progress("Preparing", PREPARING / 2 * count / len(self.scans))
+            yield source.prepare(scan.load()).image
+
+    def _card(self, source: ModelCard, record: Adapted) -> ModelCard:
+        return source.model_copy(
+            update={"key": self.key, "palettelab": palettelab.__version__, "adaptation": record}
+        )
+
+
+def _train(
+    model: Model, teacher: Teacher, this: Round, watch: Watch, step: int, work: Path, progress: Progress
+) -> Signs:
+    def report(done: float) -> None:
+        progress("Adapting", PREPARING + (1 - PREPARING) * float(np.interp(done, (0, 1), this.span)))
+
+    trainer = teacher.trainer(model, this)
+    model.network.train()
+    try:
+        trainer.fit(None, work / f"round{this.number}.safetensors", report)
+    except Diverged:
+        return Signs(step=step, volumes=(), separation=0, agreement=0, fault="the loss stopped being finite")
+    model.network.eval()
+    return watch.signs(model, step)
+
+
+def _write_signs(path: Path, signs: Sequence[Signs], names: Sequence[str]) -> None:
+    columns = [f"voxels of {name}" for name in names]
+    rows = [one.model_dump() | dict(zip(columns, one.volumes, strict=False)) for one in signs]
+    write_table(path, ["step", *columns, "separation", "agreement", "fault"], rows)
