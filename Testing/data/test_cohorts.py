@@ -50,13 +50,21 @@ def test_a_brain_mask_is_not_taken_for_the_labels_beside_it(tmp_path):
 
 
 def test_bids_weightings_are_contrasts_where_they_vary_and_strays_are_named(tmp_path):
-    names = ("part-mag_T2w.nii", "part-phase_T2w.nii", "echo-1_T1w.nii", "defacemask.nii", "FLAIR.nrrd")
+    names = (
+        "part-mag_T2w.nii",
+        "part-phase_T2w.nii",
+        "echo-1_T1w.nii",
+        "defacemask.nii",
+        "FLAIR.nrrd",
+        "probseg.nii",
+    )
     touch(
         tmp_path, *(f"sub-a/anat/sub-a_{name}" for name in names), "derivatives/labels/sub-b/sub-b_dseg.nii"
     )
+    touch(tmp_path, "sub-a/anat/t2.nii")
     cohort = read_cohort(tmp_path)
-    assert [scan.contrast for scan in cohort.scans] == ["T1w", "part-mag_T2w", "part-phase_T2w"]
-    assert "sub-b_dseg" in cohort.warnings[0] and "FLAIR.nrrd" in cohort.warnings[1]
+    assert [scan.contrast for scan in cohort.scans] == ["FLAIR", "T1w", "part-mag_T2w", "part-phase_T2w"]
+    assert "sub-b_dseg" in cohort.warnings[0] and "t2.nii" in cohort.warnings[1]
 
 
 def test_nnunet_channels_are_contrasts(tmp_path):

@@ -17,8 +17,11 @@ from palettelab.data.channels import channel_names, stack_channels
 from palettelab.data.cohort import LABELS_MAY_LOSE, Cohort, Scan
 from palettelab.data.grids import require_within, same_grid
 from palettelab.data.layouts import read_cohort
+from palettelab.data.repeats import Sketch, same_scans
+from palettelab.data.splits import read_splits
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError
+from palettelab.files.images import image_files
 from palettelab.metrics.labelmaps import label_values
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,8 @@ class Inspection:
     affine: tuple[float, ...] = ()
     stamps: dict[Path, tuple[int, int]] = field(default_factory=dict)
     ignore: int | None = None
+    cohort: Path | None = None
+    sketch: Sketch | None = field(default=None, compare=False, repr=False)
 
     def load(self) -> tuple[list[Volume], Volume]:
         """Every channel and the labels, provided that the files are still those that the digests are of."""
@@ -53,7 +58,8 @@ class Inspection:
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get their plans ready-made, and so need no intensities."""
-        return {name: value for name, value in vars(self).items() if name != "labelled_intensities"}
+        unneeded = ("labelled_intensities", "sketch")
+        return {name: value for name, value in vars(self).items() if name not in unneeded}
 
     @cached_property
     def labelled_intensities(self) -> np.ndarray:
@@ -131,26 +137,34 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
     path = cohort.path
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         inspections = list(pool.map(lambda scan: _inspect(scan, needs_labels), cohort.scans))
+    for found in inspections:
+        found.cohort, found.ignore = path, cohort.ignore
     errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *repeats(inspections)]
     warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
         errors.append(f"{path}: no scans were found.")
     elif needs_labels and not cohort.labelled:
-        errors.append(f"{path}: no scan has a label file (in a CSV, in the column 'labels').")
+        place = " (in the column 'labels')" * path.is_file()
+        errors.append(f"{path}: no scan has a label file{place}.")
     elif needs_labels and not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
+    if cohort.splits and needs_labels and cohort.scans:
+        try:
+            read_splits(cohort.splits, cohort)
+        except UserError as error:
+            warnings.append(f"{error} A study that follows this file is refused.")
     if cohort.ignore and not any(cohort.ignore in i.labels for i in inspections):
         warnings.append(f"{path}: no label file has the ignore label, {cohort.ignore}.")
     named = {*cohort.label_names, cohort.ignore}.union(*cohort.regions.values())
     for i in inspections:
-        i.ignore = cohort.ignore
         if cohort.label_names and (unnamed := sorted(set(i.labels) - named)):
             warnings.append(f"{i.scan.labels}: holds values that the cohort does not name: {unnamed[:8]}.")
     return CheckedCohort(cohort, inspections, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
 
 
 def _inspect(scan: Scan, needs_labels: bool) -> Inspection:
-    found = Inspection(scan, stamps={p: _stamp(p) for p in (scan.image, scan.labels) if p and p.is_file()})
+    files = (file for path in (scan.image, scan.labels) if path for file in image_files(path))
+    found = Inspection(scan, stamps={file: _stamp(file) for file in files})
     image = labels = None
     try:
         image = read(scan.image)
@@ -189,7 +203,7 @@ def _inspect_image(image: Volume, found: Inspection) -> None:
         values = values[finite]
     if not values.size or values.min() == values.max():
         raise UserError(f"{image.name}: every voxel has the same value.")
-    found.image_digest = _digest([], image)
+    found.image_digest, found.sketch = _digest([], image), Sketch.of(ras.array)
 
 
 def _stacked(case: Scan, parts: list[Inspection]) -> Inspection:
@@ -213,14 +227,17 @@ def _digest(facts: Iterable[object], volume: Volume) -> str:
 
 
 def repeats(inspections: list[Inspection]) -> list[str]:
-    """The same voxels listed twice: under two subjects they would be trained on and tested on."""
-    first: dict[str, Scan] = {}
-    errors = []
-    for found in inspections:
-        scan = found.scan
-        if found.image_digest and (other := first.setdefault(found.image_digest, scan)) is not scan:
-            errors.append(
-                f"{scan.image} (subject {scan.subject}, {scan.contrast}): the same scan as {other.image} "
-                f"(subject {other.subject}, {other.contrast}). List each scan once."
-            )
-    return errors
+    """The same scan listed twice: under two subjects it would be trained on and tested on."""
+    owners = [(found.cohort, found.scan.subject) for found in inspections]
+    pairs = sorted(same_scans([found.sketch for found in inspections]), reverse=True)
+    original = {later: earlier for earlier, later in pairs if owners[earlier] != owners[later]}
+    first: dict[str, int] = {}
+    for at, found in enumerate(inspections):
+        if found.image_digest and first.setdefault(found.image_digest, at) != at:
+            original[at] = first[found.image_digest]
+    return [
+        f"{scan.image} (subject {scan.subject}, {scan.contrast}): the same scan as {other.image} "
+        f"(subject {other.subject}, {other.contrast}). List each scan once."
+        for later, earlier in sorted(original.items())
+        for scan, other in [(inspections[later].scan, inspections[earlier].scan)]
+    ]

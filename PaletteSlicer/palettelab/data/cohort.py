@@ -1,6 +1,5 @@
 """A cohort: who was scanned in which contrast, and where the files are."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from palettelab.data.case_names import visit_of
 from palettelab.data.grids import channel_onto, labels_onto
 from palettelab.data.targets import Regions, Targets
 from palettelab.data.volume import Volume, read, read_labels
@@ -17,6 +17,7 @@ from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels
 
 # A label file that serves several scans may reach past the field of view of some of them.
 LABELS_MAY_LOSE = 0.5
+UNNAMED_CONTRAST = "scan"
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class Scan:
 
     @property
     def visit(self) -> str | None:
-        found = re.findall(r"(?<![^\W_])ses-[^\W_]+", " ".join(self.image.parts[-3:]))
-        return found[-1] if found else None
+        return visit_of(self.image.parts[-3:])
 
     def load(self) -> tuple[Volume, Volume]:
         """The image, and its labels on the same grid."""

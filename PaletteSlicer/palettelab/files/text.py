@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -50,10 +49,9 @@ def too_deep(where: object) -> UserError:
 
 def parse_json(path: Path, largest: int = LARGEST_TEXT) -> Any:
     def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(content := dict(pairs)) < len(pairs):
-            raise UserError(
-                f"{path}: '{Counter(key for key, _ in pairs).most_common()[0][0]}' is given twice."
-            )
+        content = dict(pairs)
+        if len(content) < len(pairs) and (twice := [key for key, value in pairs if content[key] != value]):
+            raise UserError(f"{path}: '{twice[0]}' is given twice.")
         return content
 
     text = read_text(path, largest)

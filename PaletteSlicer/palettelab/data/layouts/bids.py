@@ -1,5 +1,6 @@
 """BIDS folders, with labels under `derivatives/`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +9,14 @@ from pathlib import Path
 
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.data.label_names import add_label_names
-from palettelab.data.volume import IMAGE_ENDINGS
-from palettelab.files.documents import image_stem
+from palettelab.files.images import find_images, image_stem, is_segmentation
+from palettelab.files.tables import person
 
 _NOT_STRUCTURAL = {"func", "dwi", "fmap", "perf"}
 # Scans that differ in one of these look different, though their suffix is the same.
 _WEIGHTINGS = ("echo", "flip", "inv", "mt", "part")
-_UNREAD_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
+_NOT_SCANS = {"defacemask", "probseg", "pred"}
+_INDICES = ("run", "echo", "flip", "inv", "chunk")  # numbers, with or without leading zeros
 _LABEL_SUFFIXES = {"dseg", "seg", "mask", "roi"}
 _LABEL_ENTITIES = {"desc", "label", "seg", "lesion", "atlas", "res"}
 
@@ -28,7 +30,8 @@ class _File:
 
     @property
     def is_labels(self) -> bool:
-        return bool(_LABEL_SUFFIXES & {*self.suffixes, *self.entities}) or "lesion" in self.entities
+        named = bool(_LABEL_SUFFIXES & {*self.suffixes, *self.entities}) or "lesion" in self.entities
+        return named or is_segmentation(self.path)
 
     @property
     def is_brain_mask(self) -> bool:
@@ -36,7 +39,7 @@ class _File:
 
     @property
     def is_scan(self) -> bool:
-        structural = self.path.parent.name not in _NOT_STRUCTURAL and "defacemask" not in self.suffixes
+        structural = self.path.parent.name not in _NOT_STRUCTURAL and _NOT_SCANS.isdisjoint(self.suffixes)
         return structural and bool(self.suffixes) and not self.is_labels
 
     def contrast(self, also: Sequence[str] = ()) -> str:
@@ -46,7 +49,11 @@ class _File:
     @property
     def conditions(self) -> set[str]:
         """The parts of a name that tie labels to scans: all of a label file's must be the scan's too."""
-        entities = {f"{key}-{value}" for key, value in self.entities.items() if key not in _LABEL_ENTITIES}
+        entities = {
+            f"{key}-{value.lstrip('0') if key in _INDICES else value}"
+            for key, value in self.entities.items()
+            if key not in _LABEL_ENTITIES
+        }
         return (entities - {"space-orig"}) | (set(self.suffixes) - _LABEL_SUFFIXES)
 
     def serves(self, scan: "_File") -> bool:
@@ -88,23 +95,33 @@ def read_bids(root: Path) -> Cohort:
         f"{f.path}: fits no scan." for fs in labels.values() for f in fs if f.path not in used
     ]
     cohort.warnings += [
-        f"{path}: left out, as its format is not supported."
-        for path in sorted(root.glob("sub-*/**/sub-*"))
-        if path.suffix.lower() in _UNREAD_ENDINGS
+        f"{path}: left out, as its name does not begin with sub-."
+        for subject in _subjects(root)
+        for path in find_images(subject, recursive=True)
+        if not path.name.startswith("sub-")
     ]
+    subjects = {person(scan.subject) for scan in scans}
+    for file in (*scans, *(file for file in masks if file.path in used)):
+        if (named := person(file.path.name.partition("_")[0])) in subjects and named != person(file.subject):
+            cohort.problems.append(f"{file.path}: lies in the folder of another subject. Move or rename it.")
     sources = [f for f in derived if any(path and f in path.parents for path in used)]
     add_label_names(cohort, [*reversed(sources), root])
     return cohort
 
 
+def _subjects(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_dir, folder.glob("sub-*")))
+
+
 def _files(folder: Path) -> list[_File]:
     files = []
-    for subject in sorted(folder.glob("sub-*")):
-        for path in sorted(subject.rglob("sub-*")):
-            if path.name.lower().endswith(IMAGE_ENDINGS):
-                visits = [part for part in path.relative_to(subject).parts[:-1] if part.startswith("ses-")]
-                parts = [part.partition("-") for part in (*visits, *image_stem(path).split("_")[1:])]
+    for home in _subjects(folder):
+        subject, *visits = re.split(r"_(?=ses-)", home.name.removeprefix("sub-"))
+        for path in find_images(home, recursive=True):
+            if path.name.startswith("sub-"):
+                inner = [part for part in path.relative_to(home).parts[:-1] if part.startswith("ses-")]
+                parts = [part.partition("-") for part in (*visits, *inner, *image_stem(path).split("_")[1:])]
                 entities = {key: value for key, dash, value in parts if dash}
                 suffixes = [key for key, dash, _ in parts if not dash]
-                files.append(_File(path, subject.name.removeprefix("sub-"), entities, suffixes))
+                files.append(_File(path, subject, entities, suffixes))
     return files

@@ -1,10 +1,12 @@
 """A cohort listed in a table, one scan a row."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.data.label_names import add_label_names
 from palettelab.files import UserError
+from palettelab.files.predictions import VOLUMES
 from palettelab.files.tables import NO_VALUE, read_table, spelling
 from palettelab.files.text import typed_path
 
@@ -17,14 +19,23 @@ _ALIASES = {
     **dict.fromkeys(("images", "image_path"), "image"),
     **dict.fromkeys(("label", "label_path", "mask", "seg", "segmentation"), "labels"),
 }
+_REQUIRED = ("subject", "contrast", "image")
 _NO_FILE = (*NO_VALUE, "none", "-")
+
+
+def listings_in(folder: Path) -> list[Path]:
+    found = []
+    for path in sorted(folder.glob("[!.]*.[ct]sv")):
+        with suppress(UserError):
+            found += [path] if path.name != VOLUMES and read_table(path, _REQUIRED, _ALIASES) else []
+    return found
 
 
 def read_listing(path: Path) -> Cohort:
     cohort = Cohort(path)
-    for row in read_table(path, ("subject", "contrast", "image"), _ALIASES):
+    for row in read_table(path, _REQUIRED, _ALIASES):
         try:
-            subject, contrast, image = map(row.required, ("subject", "contrast", "image"))
+            subject, contrast, image = map(row.required, _REQUIRED)
             labels = None if spelling(row["labels"]) in _NO_FILE else typed_path(path.parent, row["labels"])
             cohort.scans.append(Scan(subject, contrast, typed_path(path.parent, image), labels))
         except UserError as error:
