@@ -125,7 +125,7 @@ def test_check_train_predict_and_evaluate(cli, files, cohort):
         ("ngf scan.nii.gz far.nii.gz --map out/map.nii", "far.nii.gz: it is not on the grid"),
         ("ngf scan.nii.gz labels.nii.gz --map scan.nii.gz", "would replace this input"),
         ("evaluate far.nii.gz labels.nii.gz --json", "far.nii.gz"),
-        ("check .", "not a cohort"),
+        ("check scan.nii.gz", "this is one image"),
         ("train absent -o out", "absent: no such"),
         ("predict . scan.nii.gz -o out", "not a model folder"),
         ("study absent.yaml -o out", "absent.yaml: no such file"),

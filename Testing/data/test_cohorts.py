@@ -170,4 +170,32 @@ def test_a_moved_cohort_has_the_same_digests(cohort, tmp_path):
 )
 def test_public_cohorts_are_sound(public_data, name, contrasts):
     summary = check_cohort(public_data / name).summary()
-    assert (summary["contrasts"], summary["errors"], summary["warnings"]) == (contrasts, [], [])
+    # The sarcomas' three modalities were not registered anew, and a few draw a warning.
+    warnings = [text for text in summary["warnings"] if "sarcoma" not in name or "misregistered" not in text]
+    assert (summary["contrasts"], summary["errors"], warnings) == (contrasts, [], [])
+
+
+def test_check_warns_of_a_mask_shared_by_misregistered_scans(tmp_path):
+    root = bids_cohort(tmp_path, subjects=2)
+    assert not check_cohort(root).warnings
+    save(root / "sub-001/anat/sub-001_T2w.nii.gz", np.roll(phantom(1, contrast="T2w")[0], 4, axis=1))
+    [warning] = check_cohort(root).warnings
+    assert "sub-001_dseg" in warning and "misregistered" in warning
+
+
+def test_a_decathlon_folder_has_the_voxels_of_its_split_copy(cohort, tmp_path):
+    training = []
+    for scan in read_cohort(cohort).only(["T1w"]).scans:
+        name = f"{scan.subject}.nii.gz"
+        channels = [pl.read(str(scan.image).replace("T1w.nii", f"{c}.nii")).array for c in ("T1w", "T2w")]
+        save(tmp_path / "imagesTr" / name, np.stack(channels, axis=-1))
+        (tmp_path / "imagesTr" / f"._{name}").write_bytes(b"resource fork")
+        training.append({"image": f"./imagesTr/{name}", "label": str(scan.labels)})
+    dataset = {"modality": {"0": "T1w", "1": "T2w"}, "labels": {"2035": "ball"}, "training": training}
+    (tmp_path / "dataset.json").write_text(json.dumps(dataset))
+    ours, theirs = check_cohort(tmp_path), check_cohort(cohort)
+    assert ours.summary() == theirs.summary()
+    for contrast in ("T2w", "T2w+T1w"):
+        assert [i.content_digest for i in ours.cases(contrast)] == [
+            i.content_digest for i in theirs.cases(contrast)
+        ]

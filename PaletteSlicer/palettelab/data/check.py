@@ -3,9 +3,10 @@
 import hashlib
 import logging
 import os
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from palettelab.data.alignment import misregistration
 from palettelab.data.channels import channel_names, stack_channels
 from palettelab.data.cohort import LABELS_MAY_LOSE, Cohort, Scan
 from palettelab.data.grids import require_within, same_grid
@@ -135,10 +137,12 @@ def check_cohort(path: Path, ignore: int | None = None) -> CheckedCohort:
 def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
     """Unless labels are needed, a scan without them, or with empty ones, is no fault."""
     path = cohort.path
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        inspections = list(pool.map(lambda scan: _inspect(scan, needs_labels), cohort.scans))
+    inspections = [Inspection(scan, ignore=cohort.ignore, cohort=path) for scan in cohort.scans]
+    sharing = defaultdict(list)
     for found in inspections:
-        found.cohort, found.ignore = path, cohort.ignore
+        sharing[found.scan.subject, found.scan.labels or found.scan.image].append(found)
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        list(pool.map(lambda group: _inspect(group, needs_labels), sharing.values()))
     errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *repeats(inspections)]
     warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
@@ -162,35 +166,47 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
     return CheckedCohort(cohort, inspections, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
 
 
-def _inspect(scan: Scan, needs_labels: bool) -> Inspection:
-    files = (file for path in (scan.image, scan.labels) if path for file in image_files(path))
-    found = Inspection(scan, stamps={file: _stamp(file) for file in files})
-    image = labels = None
-    try:
-        image = read(scan.image)
-        _inspect_image(image, found)
-    except (UserError, OSError) as error:
-        found.errors.append(str(error))
-    if scan.labels is None:
-        if needs_labels:
+def _inspect(group: list[Inspection], needs_labels: bool) -> None:
+    """A subject's scans that share a label file, which is read once."""
+    labels = first = None
+    for found in group:
+        scan, image = found.scan, None
+        files = (file for path in (scan.image, scan.labels) if path for file in image_files(path))
+        found.stamps = {file: _stamp(file) for file in files}
+        with _noting(found):
+            image = read(scan.image)
+            _inspect_image(image, found)
+        if scan.labels == scan.image:
+            found.errors.append(f"{scan.image}: is listed as its own labels.")
+        elif scan.labels:
+            with _noting(found):
+                labels = labels or read_labels(scan.labels)
+                _inspect_labels(labels, image, found, needs_labels)
+        elif needs_labels:
             found.warnings.append(f"{scan.image}: has no labels, so it is neither trained nor tested on.")
-        return found
-    if scan.labels == scan.image:
-        found.errors.append(f"{scan.image}: is listed as its own labels.")
-        return found
+        if image and labels and needs_labels and not found.errors:
+            if first and (warning := misregistration(first, image, labels)):
+                found.warnings.append(warning)
+            first = first or image
+
+
+@contextmanager
+def _noting(found: Inspection) -> Iterator[None]:
     try:
-        labels = read_labels(scan.labels)
-        found.labels = label_values(labels.array)
-        found.content_digest = _digest([found.image_digest, found.spacing], labels)
-        if needs_labels and not found.labels:
-            found.warnings.append(f"{scan.labels}: is empty, so only false positives are counted there.")
-        if image and not same_grid(labels, image):
-            require_within(labels, image, LABELS_MAY_LOSE)
-            found.content_digest += _digest(image.affine.round(3).flat, labels)
-            found.warnings.append(f"{scan.labels}: not on the grid of {scan.image}; aligned in world space.")
+        yield
     except (UserError, OSError) as error:
         found.errors.append(str(error))
-    return found
+
+
+def _inspect_labels(labels: Volume, image: Volume | None, found: Inspection, needs_labels: bool) -> None:
+    scan, found.labels = found.scan, label_values(labels.array)
+    found.content_digest = _digest([found.image_digest, found.spacing], labels)
+    if needs_labels and not found.labels:
+        found.warnings.append(f"{scan.labels}: is empty, so only false positives are counted there.")
+    if image and not same_grid(labels, image):
+        require_within(labels, image, LABELS_MAY_LOSE)
+        found.content_digest += _digest(image.affine.round(3).flat, labels)
+        found.warnings.append(f"{scan.labels}: not on the grid of {scan.image}; aligned in world space.")
 
 
 def _inspect_image(image: Volume, found: Inspection) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from palettelab.data.cohort import Cohort
+from palettelab.data.label_names import add_segment_names
 from palettelab.data.layouts.bids import read_bids
 from palettelab.data.layouts.listing import listings_in, read_listing
 from palettelab.data.layouts.nnunet import DESCRIPTION, read_nnunet
@@ -24,6 +25,7 @@ def read_cohort(path: Path) -> Cohort:
         contrast = contrasts.setdefault(spelling(scan.contrast), scan.contrast)
         cohort.scans[index] = replace(scan, subject=subject, contrast=contrast)
     cohort.scans.sort(key=lambda scan: (scan.subject, scan.contrast, scan.image))
+    add_segment_names(cohort)
     numbers: dict[str, str] = {}
     for subject in subjects.values():
         if (other := numbers.setdefault(unpadded(subject), subject)) != subject:
