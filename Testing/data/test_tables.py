@@ -62,9 +62,19 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path, name):
     assert [row["=x"] for row in read_table(tmp_path / name, ["=x"])] == names
 
 
+def test_a_table_that_was_cut_short_is_refused(tmp_path):
+    text = "a,b,c\n1,2,3\n1\u200b,2,3\0\n1,2"
+    with pytest.raises(pl.UserError, match=r"line 4: .*cut short"):
+        read_table(saved(tmp_path, text), ["a"])
+    rows = read_table(saved(tmp_path, text + "\n"), ["a"])
+    assert [row["a"] + row["c"] for row in rows] == ["13", "13", "1"]
+
+
 def test_paths_are_taken_as_typed(tmp_path):
     assert typed_path(tmp_path, '".\\a b\\c.nii"') == tmp_path / "a b/c.nii"
     assert typed_path(tmp_path, "~scan.nii") == tmp_path / "~scan.nii"
+    with pytest.raises(pl.UserError, match="single quotes"):
+        typed_path(tmp_path, read_yaml(saved(tmp_path, '"data\\new"')))
     if os.name != "nt":
         with pytest.raises(pl.UserError, match="on a Windows machine"):
             typed_path(tmp_path, "C:\\scans\\c.nii")
@@ -89,6 +99,7 @@ PAST_A_LIMIT = {
     "circular": (read_yaml, "a: &a [*a]", "not valid YAML"),
     "deep JSON": (parse_json, "[" * 33 + "]" * 33, "32 levels"),
     "very deep JSON": (parse_json, "[" * 900_000, "32 levels"),
+    "cut JSON": (parse_json, '{"a": [1, ', "cut short"),
     "long number": (parse_json, "9" * 100_000, "thousands of digits"),
     "repeated key": (parse_json, '{"a": 1, "a": 2}', "'a' is given twice"),
     "long line": (lambda path: read_table(path, ["a"]), "a\n" + "1," * 500_001, "line 2.*1,000,000 char"),

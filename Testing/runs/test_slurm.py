@@ -33,7 +33,7 @@ def states(folder):
 
 
 def test_stages_follow_each_other_whatever_fails(cluster, tmp_path):
-    folder = tmp_path / """it's "my" $(touch x) #1 é"""
+    folder = tmp_path / """it's "my" $(touch x) `touch x` <b> =1+1 a_b & c; #1 é"""
     runs = [task(break_down, folder, "raises"), task(die, folder, "killed")]
     runs += [task(note, folder, f"run{n}") for n in range(LONGEST_ARRAY - 1)]
     stages = [
@@ -42,7 +42,7 @@ def test_stages_follow_each_other_whatever_fails(cluster, tmp_path):
         [task(note, folder, "joint")],
         [task(report, folder, "report", light=True)],
     ]
-    options = {"comment": "a 'b' $HOME"}
+    options = {"comment": """a 'b' $HOME "c" $(touch x) <b> =1+1 a_b & c% é"""}
     arrays = submit(folder, stages, site(setup=['echo "$SLURM_JOB_ID" >>set-up'], options=options))
     assert len(arrays) == 4
     assert cluster.run("squeue", "-h", "-j", arrays[-1], "-o", "%k") == options["comment"]

@@ -122,6 +122,8 @@ def _sentences(error: ValidationError) -> Iterator[str]:
         cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ").rstrip(".")
         if problem["type"] not in ("value_error", "missing") and isinstance(problem["input"], str):
             cause += f", not '{problem['input']}'"
+            if re.fullmatch(r"-?\d+,\d+", problem["input"]):
+                cause += ". Write numbers with a decimal point, and without commas"
         elif problem["type"] in ("float_type", "int_type") and isinstance(problem["input"], list):
             cause = "expected one number, not a list"
         yield f"{where}{': ' if where else ''}{cause}{'' if cause.endswith('?') else '.'}"

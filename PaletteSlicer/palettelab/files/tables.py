@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -17,6 +18,7 @@ from palettelab.files.text import open_text
 
 LONGEST_LINE, LAST_HEADER_ROW = 1_000_000, 100
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
+_UNSEEN = "\0\u200b\u200e\u200f\u202a\u202c\ufeff"  # come along when text is pasted or exported
 # A spreadsheet runs a cell that starts like this, so such text is written behind an apostrophe.
 _FORMULA = re.compile(r"'*\s*[=+@-]")
 
@@ -95,7 +97,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
                 header = [(aliases or {}).get(name, name) for name in map(column_name, map(_unescape, cells))]
                 missing = min(missing, [name for name in required if name not in header], key=len)
                 if not missing:
-                    return _rows(lines, header, cells, separator)
+                    return _whole(_rows(lines, header, cells, separator), path)
     raise UserError(f"{path}: no column named {', '.join(missing)}. The header needs {', '.join(required)}.")
 
 
@@ -131,7 +133,7 @@ def _rows(
     last = {name: place for place, name in enumerate(header)}
     repeated = [(place, name) for place, name in enumerate(header) if name and last[name] != place]
     for where, cells in lines:
-        values = [_unescape(cell.strip()) for cell in cells]
+        values = [_unescape(cell.strip().strip(_UNSEEN).strip()) for cell in cells]
         if not any(values) or cells == header_cells:
             continue
         if any(values[len(header) :]):
@@ -142,6 +144,19 @@ def _rows(
                 titles = " and ".join(f"'{header_cells[at].strip()}'" for at in (place, last[name]))
                 raise UserError(f"{where}: there are two columns for '{name}', {titles}, and they differ.")
         rows.append(row)
+    return rows
+
+
+def _whole(rows: list[Row], path: Path) -> list[Row]:
+    """A last row that alone lacks cells, and a line break too, is where a copy broke off."""
+    if len(rows) > 2 and len(rows[-1].cells) < min(len(row.cells) for row in rows[:-1]):
+        with path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() not in b"\r\n":
+                raise UserError(
+                    f"{rows[-1].where}: ends in the middle of a row. Was the file cut short? "
+                    "If not, end it with a line break."
+                )
     return rows
 
 

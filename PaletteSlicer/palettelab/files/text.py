@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -35,6 +36,8 @@ def read_text(path: Path, largest: int = LARGEST_TEXT) -> str:
 def typed_path(folder: Path, text: str) -> Path:
     """A path as typed in a file in `folder`, with either kind of slash, or in Explorer's quotes."""
     typed = text.strip().removeprefix('"').removesuffix('"').replace("\\", "/")
+    if re.search(r"[\0-\x1f]", typed):
+        raise UserError(f"{text!r} is no path. In YAML, put Windows paths in single quotes; in JSON, use /.")
     path = Path(os.path.expanduser(typed))  # noqa: PTH111 (pathlib's fails on a name like ~scan.nii)
     if PureWindowsPath(typed).is_absolute() and not path.is_absolute():
         raise UserError(
@@ -61,6 +64,8 @@ def parse_json(path: Path, largest: int = LARGEST_TEXT) -> Any:
         raise
     except json.JSONDecodeError as error:
         hint = " Write paths with forward slashes." * ("escape" in error.msg)
+        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        hint += " Was the file cut short?" * cut
         raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
     except RecursionError:
         raise too_deep(path) from None

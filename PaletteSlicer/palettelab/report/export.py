@@ -1,8 +1,10 @@
 """A page's figures as SVG files, and its tables as CSV and LaTeX."""
 
 import re
+import unicodedata
 from collections import Counter
 from html import unescape
+from itertools import pairwise
 from pathlib import Path
 
 from palettelab.files.documents import file_name
@@ -26,7 +28,16 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "−": "$-$",
     "–": "--",
     "…": r"\dots{}",
-    "\n": " ",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    # Babel takes the first for an accent, and the second joins ! or ? into another sign.
+    '"': r"{\ttfamily\char34}",
+    "`": r"\textasciigrave{}",
+}
+_LATEX |= {chr(code): " " for code in range(32)}
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi"
+_LATEX |= {
+    chr(ord("\N{GREEK SMALL LETTER ALPHA}") + at): f"$\\{name}$" for at, name in enumerate(_GREEK.split())
 }
 
 
@@ -90,7 +101,10 @@ def _latex_cell(cell: Cell, side: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"(?<![\w-])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
+    text = re.sub(r"(?<![\w-])-(?=\d)", "−", unicodedata.normalize("NFC", text))
+    return "".join(
+        _LATEX.get(one, one + "{}" * (one + after in ("--", "''"))) for one, after in pairwise(f"{text} ")
+    )
 
 
 def _write_csv(table: Table, path: Path) -> None:
