@@ -3,7 +3,19 @@
 import os
 import sys
 
-from palettelab.cli import adapt, adapters, compare, images, models, predict, recipes, runs, scores, studies
+from palettelab.cli import (
+    adapt,
+    adapters,
+    compare,
+    images,
+    models,
+    predict,
+    probe,
+    recipes,
+    runs,
+    scores,
+    studies,
+)
 from palettelab.cli.options import app
 from palettelab.files.errors import explain
 
@@ -16,6 +28,7 @@ __all__ = [
     "main",
     "models",
     "predict",
+    "probe",
     "recipes",
     "runs",
     "scores",

@@ -58,11 +58,14 @@ def macro_effects(differences: np.ndarray, flips: int = RANDOM_FLIPS) -> np.ndar
     return _effects(scored.any(1).sum(0), shares.sum(0), error, sign_flip_p(shares, flips))
 
 
-def sign_flip_p(values: np.ndarray, flips: int = RANDOM_FLIPS) -> np.ndarray:
-    """The chance of a sum as far from zero under random signs: exact for few values, otherwise seeded."""
+def sign_flip_p(values: np.ndarray, flips: int = RANDOM_FLIPS, dependence: float = 1) -> np.ndarray:
+    """The chance of a sum as far from zero under random signs: exact for few values, otherwise seeded.
+
+    `dependence` is the factor by which the sum's variance exceeds that of independent values.
+    """
     counts = np.count_nonzero(values, axis=0)
     values = np.take_along_axis(values, np.argsort(values == 0, axis=0, kind="stable"), axis=0)
-    observed = np.abs(values.sum(0)) - 1e-9 * np.abs(values).sum(0)
+    observed = np.abs(values.sum(0)) / np.sqrt(dependence) - 1e-9 * np.abs(values).sum(0)
     sizes, p = np.where(counts > EXACT_SUBJECTS, len(values), counts), np.ones(len(counts))
     for size in np.unique(sizes[sizes > 1]):
         chosen, exact = sizes == size, size <= EXACT_SUBJECTS

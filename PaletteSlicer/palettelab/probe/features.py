@@ -1,0 +1,56 @@
+"""Numbers for each visit of each subject, and what was left out on the way."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from palettelab.files.tables import spelling
+
+
+class Visit(NamedTuple):
+    """Without a session, it stands for all of the subject's visits."""
+
+    subject: str
+    session: str = ""
+
+    @classmethod
+    def typed(cls, name: str, session: str = "") -> "Visit":
+        """Names such as `sub-01_ses-2`, and FreeSurfer's `sub-01_ses-2.long.sub-01`, hold the session."""
+        name, _, base = name.partition(".long.")
+        if found := re.fullmatch(r"(.+?)[_/]ses-([^\W_]+).*", name):
+            name, session = found[1], session or found[2]
+        elif base:
+            name, session = base, session or name
+        return cls(name, re.sub(r"^(ses-)?(0+(?=\d))?", "", spelling(session)))
+
+    def __str__(self) -> str:
+        return f"{self.subject} ses-{self.session}" if self.session else self.subject
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    kind: Literal["subject", "session", "column"]
+    name: str
+    source: str
+    """The features, or the target."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Features:
+    """`values` has a row for each visit, with NaN for a gap."""
+
+    visits: list[Visit]
+    columns: list[str]
+    values: np.ndarray
+    dropped: dict[str, str] = field(default_factory=dict)
+    """The reason for each column that is no feature."""
+    absent: dict[Visit, str] = field(default_factory=dict)
+    """The reason, where one is known, for a visit without a row."""
+
+    def without(self, reasons: dict[str, str]) -> "Features":
+        kept = [at for at, column in enumerate(self.columns) if column not in reasons]
+        columns, dropped = [self.columns[at] for at in kept], self.dropped | reasons
+        return replace(self, columns=columns, values=self.values[:, kept], dropped=dropped)
