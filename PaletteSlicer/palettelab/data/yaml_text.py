@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from palettelab.files import UserError
-from palettelab.files.text import DEEPEST_NESTING, MEGABYTE, read_text, too_deep
+from palettelab.files.text import DEEPEST_NESTING, open_text, too_deep
 
 LONGEST_YAML, MOST_VALUES = 1_000_000, 50_000
 _NOTHING = ("", "null", "Null", "NULL", "~")
@@ -33,7 +33,8 @@ class _TextLoader(_Loader):
 
 
 def read_yaml(path: Path) -> Any:
-    text = read_text(path, 4 * MEGABYTE).replace("\xa0", " ")
+    with open_text(path) as file:
+        text = file.read(LONGEST_YAML + 1).replace("\xa0", " ")
     if len(text) > LONGEST_YAML:
         raise UserError(f"{path}: longer than the limit of {LONGEST_YAML:,} characters.")
     try:
