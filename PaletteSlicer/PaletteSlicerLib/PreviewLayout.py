@@ -30,7 +30,6 @@ class PreviewViews:
         self.captions: dict[str, Any] = {}
         self._request: Any = None
         self._columns = 0
-        self._drawn: set[str] = set()
         self._overlay = 1.0
         self._framed: tuple[str, int] | None = None
         self._arranged: tuple[Any, ...] | None = None
@@ -58,10 +57,6 @@ class PreviewViews:
         for view in (view for row in viewRows(columns) for view in row):
             if not sliceWidget(view.name):
                 view.create()
-                return True
-            if view.name not in self._drawn:
-                self._drawn.add(view.name)
-                sliceWidget(view.name).grab()  # its first drawing sets OpenGL up
                 return True
         if isDue := columns != self._columns or not self.isOpen:
             self.open(request)
@@ -123,7 +118,7 @@ class PreviewViews:
         caption = _("NGF {mean}\nchance {chance:.2f}").format(mean=mean, chance=variant.chance)
         self._show(mapView, caption, nodes["image"], overlay=nodes["ngf_map"])
         if not index:
-            _addLegend(nodes["ngf_map"])
+            _showLegend(nodes["ngf_map"], self._columns)
 
     def _showStages(self, nodes: dict[str, Any], names: list[str]) -> None:
         titles = {
@@ -170,17 +165,16 @@ def _columnsOf(request: PreviewRequest) -> int:
     return STAGE_COLUMNS if request.stages else request.total
 
 
-def _addLegend(ngfMap: Any) -> None:
-    if not slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(ngfMap):
+def _showLegend(ngfMap: Any, columns: int) -> None:
+    if not (legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(ngfMap)):
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(ngfMap)
         with slicer.util.NodeModify(legend):
             legend.SetTitleText("")
             legend.SetNumberOfLabels(3)
             legend.SetLabelFormat("%.1f")
             legend.GetLabelTextProperty().SetFontFamilyToArial()
-            legend.GetLabelTextProperty().SetFontSize(8)
-            legend.SetSize(0.25, 0.25)
             legend.SetPosition(0.99, 0.05)
+    legend.SetSize(0.035 * (columns + 1), 0.25)  # shares of its view, so as wide in every layout
 
 
 def _newCaption() -> Any:

@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import ctk
 import numpy as np
 import qt
 import slicer
@@ -297,6 +298,17 @@ def check_settings_are_saved_with_the_scene_and_closing_it_cancels():
     variants = click(panel, panel.ui.previewButton)
     assert [variant.seed for variant in variants] == [41, 42] and np.array_equal(voxels(variants[1]), before)
     assert len(names()) == 5
+
+
+def check_the_views_really_draw():
+    panel, _, _ = open_preview(count=1)
+    click(panel, panel.ui.previewButton)
+    widget = view("PaletteVariant1").sliceView()
+    slicer.app.resumeRender()
+    widget.forceRender()
+    picture = ctk.ctkWidgetsUtils.grabWidget(widget)
+    slicer.app.pauseRender()
+    assert len({picture.pixel(x, picture.height() // 2) for x in range(picture.width())}) > 10
 
 
 def check_a_scene_of_the_first_release_keeps_its_settings():
