@@ -48,7 +48,7 @@ class BackendPanel(Panel):
         if self.isInstalling:
             text = _("Installing. Slicer stays usable meanwhile.")
         elif outside:
-            text = _("That Python needs the packages in {file}, and nilearn for the demo.")
+            text = _("That Python needs the packages in {file}.")
         elif not missing:
             text = _("Slicer's Python is ready.")
         elif Dependencies.CAN_INSTALL:
@@ -56,7 +56,7 @@ class BackendPanel(Panel):
         else:
             text = _(
                 "On a Mac, Slicer's Python cannot run a recent PyTorch. Choose another Python, 3.11 or "
-                "newer, that has the packages in {file}, and nilearn for the demo."
+                "newer, that has the packages in {file}."
             )
         self.ui.backendStatusLabel.text = text.format(
             names=", ".join(missing), file=Dependencies.REQUIREMENTS
@@ -125,7 +125,7 @@ class BackendPanel(Panel):
             self.ui.deviceLabel.text = reply["message"]
 
     def _offerInstall(self) -> None:
-        missing = Dependencies.missingPackages(forDemo=True)
+        missing = Dependencies.missingPackages()
         if "torch" in missing and hasattr(slicer.modules, "pytorchutils"):
             question = _(
                 "Install PyTorch first, with the PyTorch extension, which picks the build for your GPU?"
@@ -153,9 +153,6 @@ class BackendPanel(Panel):
 
     def _beginDemo(self) -> bool:
         if not self.require(self.ui.demoLabel):
-            return False
-        if not self.client.interpreter.path and Dependencies.missingPackages(forDemo=True):
-            self._offerInstall()
             return False
         self._showDemo(_("Simulating…"), busy=True)
         return True

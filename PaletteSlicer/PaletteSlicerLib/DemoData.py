@@ -5,9 +5,10 @@ from typing import Any
 
 import slicer
 
+from palettelab.formats.segments import segment_colour
 from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, scratchFolder
 from PaletteSlicerLib.SceneFiles import loadSegmentation, loadVolume
-from PaletteSlicerLib.SegmentNodes import OURS, colourOf
+from PaletteSlicerLib.SegmentNodes import OURS
 
 COHORT, SUBJECTS, CONTRAST = "simulated-cohort", 10, "FLAIR"
 
@@ -43,5 +44,5 @@ def _addNodes(reply: Message) -> dict[str, Any]:
     segments = segmentation.GetSegmentation()
     for index, segment in enumerate(map(segments.GetSegment, segments.GetSegmentIDs())):
         segment.SetName(reply["label_names"][str(segment.GetLabelValue())])
-        segment.SetColor(colourOf(index))
+        segment.SetColor(segment_colour(index))
     return {"volumes": volumes, "segmentation": segmentation}

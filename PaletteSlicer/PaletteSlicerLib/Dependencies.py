@@ -9,7 +9,6 @@ from packaging.requirements import Requirement
 import palettelab
 
 REQUIREMENTS = Path(palettelab.__file__).with_name("requirements.txt")
-FOR_DEMO = "nilearn>=0.11"  # as in the `demo` extra
 # Those of Slicer's own packages that the backend's, or theirs in turn, ask for.
 BUNDLED = (
     *("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "vtk"),
@@ -18,6 +17,7 @@ BUNDLED = (
 )
 # Slicer for macOS is x86-64, for which the newest torch is 2.2.
 CAN_INSTALL = sys.platform != "darwin"
+_found: set[str] = set()
 
 
 def installedVersion(name: str) -> str | None:
@@ -28,19 +28,22 @@ def installedVersion(name: str) -> str | None:
         return None
 
 
-def missingPackages(forDemo: bool = False) -> list[str]:
-    invalidate_caches()
-    lines = [*REQUIREMENTS.read_text(encoding="utf-8").splitlines(), FOR_DEMO * forDemo]
-    wanted = [Requirement(line) for line in lines if line and not line.startswith("#")]
-    return [
-        requirement.name
-        for requirement in wanted
-        if not requirement.specifier.contains(installedVersion(requirement.name) or "0", prereleases=True)
-    ]
+def missingPackages() -> list[str]:
+    """Every click asks, and reading metadata is slow, so what was found once is not looked for again."""
+    missing = []
+    for line in REQUIREMENTS.read_text(encoding="utf-8").splitlines():
+        if line and not line.startswith("#") and line not in _found:
+            invalidate_caches()
+            wanted = Requirement(line)
+            if wanted.specifier.contains(installedVersion(wanted.name) or "0", prereleases=True):
+                _found.add(line)
+            else:
+                missing.append(wanted.name)
+    return missing
 
 
 def pipArguments(constraints: Path) -> list[str]:
     """Arguments for Python that install the requirements and leave what Slicer ships with as it is."""
     pins = [f"{name}=={version}\n" for name in BUNDLED if (version := installedVersion(name))]
     constraints.write_text("".join(pins), encoding="utf-8")
-    return ["-m", "pip", "install", FOR_DEMO, "-r", str(REQUIREMENTS), "--constraint", str(constraints)]
+    return ["-m", "pip", "install", "-r", str(REQUIREMENTS), "--constraint", str(constraints)]

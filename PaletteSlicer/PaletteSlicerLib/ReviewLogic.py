@@ -9,7 +9,7 @@ import numpy as np
 from palettelab.files import UserError
 from palettelab.files.progress import Progress, silent
 from palettelab.review.blinding import export
-from palettelab.review.corrections import correction_file, scan_for_training, write_cohort
+from palettelab.review.corrections import correction_file, write_cohort
 from palettelab.review.folders import folder_worklist
 from palettelab.review.overlays import mean_dice
 from palettelab.review.studies import Selection, Study, is_study
@@ -141,8 +141,6 @@ class Sitting:
 
     def saveCorrection(self, scan: Scan, labels: np.ndarray) -> Path:
         """Return the rater's cohort, which now lists this case."""
-        if (copy := scan_for_training(self.case, self.correction)) != self.case.image:
-            writeScan(copy, scan, scan.array)
         writeScan(self.correction, scan, labels)
         rater = self.verdicts.rater
         files = [(case, correction_file(self.folder, rater, case)) for case in self.worklist.cases]

@@ -1,6 +1,5 @@
 """A prediction as nodes: a segmentation, a table of volumes and a map of uncertainty."""
 
-import colorsys
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +11,10 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util.numpy_support import numpy_to_vtk
 
+from palettelab.formats.segments import segment_colour
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.SceneBridge import importVolume
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
 DOUBT_SHOWN = (10, 50)  # percent
 MIDDLE = "PaletteSlicer.Middle"  # a segment's tag: a point inside it, in the segmentation's frame
 OURS = "PaletteSlicer.Made"  # marks a segmentation that this module made
@@ -38,12 +36,6 @@ def addResult(volume: Any, name: str, folder: Path, reply: Message) -> SegmentRe
     uncertainty = _addUncertainty(_("{name} uncertainty").format(name=name), folder / "doubt.npy", volume)
     table = _addTable(_("{name} volumes").format(name=name), reply["segments"])
     return SegmentResult(_addSegmentation(name, labels, volume, reply), table, uncertainty, labels)
-
-
-def colourOf(index: int) -> tuple[float, ...]:
-    if index < len(COLOURS):
-        return tuple(part / 255 for part in bytes.fromhex(COLOURS[index]))
-    return colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.45 + 0.2 * (index % 3), 0.95)
 
 
 def _nameOf(row: Message) -> str:
@@ -74,7 +66,7 @@ def _addSegmentation(name: str, labels: np.ndarray, volume: Any, reply: Message)
         for index, row in enumerate(reply["segments"]):
             segment = slicer.vtkSegment()
             segment.SetName(_nameOf(row))
-            segment.SetColor(colourOf(index))
+            segment.SetColor(segment_colour(index))
             segment.SetLabelValue(row["value"])
             segment.AddRepresentation(
                 slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(),
@@ -95,7 +87,7 @@ def _addColours(name: str, rows: list[Message]) -> Any:
     table.SetNumberOfColors(max(row["value"] for row in rows) + 1)
     table.SetColor(0, "Background", 0, 0, 0, 0)
     for index, row in enumerate(rows):
-        table.SetColor(row["value"], _nameOf(row), *colourOf(index), 1)
+        table.SetColor(row["value"], _nameOf(row), *segment_colour(index), 1)
     return slicer.mrmlScene.AddNode(table)
 
 

@@ -157,7 +157,8 @@ class StudyLogic:
         variables = process.processEnvironment()
         apart: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
-            apart = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+            apart = {"creationflags": flags | subprocess.BELOW_NORMAL_PRIORITY_CLASS}
         slot.file().parent.mkdir(parents=True, exist_ok=True)
         slot.write(state="running", step="Starting", share=0)
         try:

@@ -160,7 +160,7 @@ def test_corrections_train_the_next_model(results, tmp_path, cli):
     }
 
 
-def test_a_correction_lists_each_channel_and_a_nifti_copy_of_another_format(results, tmp_path):
+def test_a_correction_lists_each_channel_whatever_its_format(results, tmp_path):
     first, second = sorted((results.parent / "cohort/sub-Smith1/anat").iterdir())
     SimpleITK.WriteImage(SimpleITK.ReadImage(first), tmp_path / "scan.nrrd")
     case = Case("x", "1", "T1w+T2w", tmp_path / "scan.nrrd", (Mask(first),))

@@ -71,5 +71,7 @@ def _watch(slot: Slot, ended: threading.Event) -> None:
 if __name__ == "__main__":
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # whoever started Slicer may have ignored it
+    if os.name == "posix":
+        os.nice(5)  # Slicer's window comes first
     show_log()
     run_job(json.loads(sys.argv[1]))

@@ -16,12 +16,6 @@ def correction_file(review: Path, rater: str, case: Case) -> Path:
     return review / CORRECTIONS / rater_name(rater) / f"{case.key}.nii.gz"
 
 
-def scan_for_training(case: Case, correction: Path) -> Path:
-    """`train` reads NIfTI, so a scan in another format needs a copy beside its correction."""
-    is_nifti = case.image.name.lower().endswith((".nii", ".nii.gz"))
-    return case.image if is_nifti else correction.parent / "scans" / correction.name
-
-
 def write_cohort(folder: Path, corrections: Iterable[tuple[Case, Path]], names: Mapping[int, str]) -> Path:
     """List the corrections that exist. Of those of one scan, under several arms, the newest counts."""
     existing = sorted(
@@ -29,11 +23,8 @@ def write_cohort(folder: Path, corrections: Iterable[tuple[Case, Path]], names: 
     )
     rows = {}
     for case, labels in existing:
-        images = [(case.own_contrast, scan_for_training(case, labels)), *case.others[: case.channels]]
-        for source, (contrast, image) in zip(
-            [case.image, *(one for _, one in images[1:])], images, strict=True
-        ):
-            rows[source] = {
+        for contrast, image in [(case.own_contrast, case.image), *case.others[: case.channels]]:
+            rows[image] = {
                 "subject": case.subject,
                 "contrast": contrast,
                 "image": relative(image, folder),

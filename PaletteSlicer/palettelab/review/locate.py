@@ -10,6 +10,7 @@ from pathlib import Path
 
 from palettelab.files import UserError
 from palettelab.files.documents import read_document
+from palettelab.files.images import image_exists
 from palettelab.review.store import read_part, relative, write_part
 
 MANIFEST, LOCATIONS = "study.json", "locations.json"
@@ -29,13 +30,13 @@ class Locator:
         """The file that `study.json` means; where it used to be, if it is nowhere."""
         moved = [Path(new, stored[len(old) :]) for old, new in self.moves if stored.startswith(old)]
         places = [(self.results / path).resolve() for path in (Path(stored), *moved)]
-        return next((path for path in places if path.is_file()), places[0])
+        return next((path for path in places if image_exists(path)), places[0])
 
 
 def missing_scans(results: Path) -> list[Path]:
     """The study's images and labels that cannot be found, where they were expected."""
     find = Locator(results)
-    return [path for group in _groups(results) for path in map(find, group) if not path.is_file()]
+    return [path for group in _groups(results) for path in map(find, group) if not image_exists(path)]
 
 
 def remember_cohort(results: Path, cohort: Path) -> list[Path]:
@@ -44,7 +45,7 @@ def remember_cohort(results: Path, cohort: Path) -> list[Path]:
     if not before:
         return []
     folder = cohort.resolve().parent if cohort.is_file() else cohort.resolve()
-    lost = [group for group in _groups(results) if not all(find(path).is_file() for path in group)]
+    lost = [group for group in _groups(results) if not all(image_exists(find(path)) for path in group)]
     moves = [(move[0], relative(move[1], results)) for group in lost if (move := _move(group, folder))]
     if not moves:
         raise UserError(f"{cohort}: this study's scans are not here. One of them is {before[0].name}.")
@@ -70,6 +71,6 @@ def _move(paths: list[str], folder: Path) -> tuple[str, Path] | None:
         if ".." in shared[depth:]:
             continue
         for base in (folder, folder.parent) if depth < len(shared) else (folder,):
-            if 2 * sum((base / path[len(start) :]).is_file() for path in paths) > len(paths):
+            if 2 * sum(image_exists(base / path[len(start) :]) for path in paths) > len(paths):
                 return start, base
     return None
