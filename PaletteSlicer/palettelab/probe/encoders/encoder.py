@@ -103,6 +103,8 @@ class Encode:
             progress("Extracting features", count / len(self.items))
 
     @torch.inference_mode()
+    # Scans differ little in their features, so a GPU's shortened products could tell its rows from a CPU's.
+    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
     def _extract(self, encode: Callable[[Brain], torch.Tensor], item: Item) -> None:
         brain = item.load()
         with staged_files(self.encoder.folder) as stage:

@@ -6,6 +6,21 @@ from torch import Tensor, nn
 # MONAI before 1.5 merged these corners of each 2³ block, two of them twice, and SwinBrain learnt on that.
 MERGED_CORNERS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 
+SLAB_ROWS = 24
+
+
+def _in_slabs(stem: nn.Module, images: Tensor, halo: int) -> Tensor:
+    """A stem that halves its input, and sees at most an even `halo` of rows beyond it, a few rows at a time.
+
+    Its 64 channels at full resolution would otherwise take gigabytes.
+    """
+    parts = []
+    for start in range(0, images.shape[2], SLAB_ROWS):
+        before = min(start, halo)
+        halved = stem(images[:, :, start - before : start + SLAB_ROWS + halo])
+        parts.append(halved[:, :, before // 2 :][:, :, : SLAB_ROWS // 2])
+    return torch.cat(parts, 2).contiguous(memory_format=torch.channels_last_3d)
+
 
 class CNN3D(nn.Module):
     """Its weights are torch's first draws from seed 0, in this order."""
@@ -22,7 +37,8 @@ class CNN3D(nn.Module):
             self.blocks, self.linear = nn.Sequential(*layers), nn.Linear(256, 512)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.linear(self.blocks(images).mean((2, 3, 4))).relu()
+        features = self.blocks[4:](_in_slabs(self.blocks[:4], images, 2))
+        return self.linear(features.mean((2, 3, 4))).relu()
 
 
 def resnet18(stem_stride: int, shortcut_bias: bool) -> nn.Module:
@@ -37,6 +53,19 @@ def resnet18(stem_stride: int, shortcut_bias: bool) -> nn.Module:
         feed_forward=False,
         bias_downsample=shortcut_bias,
     )
+
+
+class FineResNet(nn.Module):
+    """A ResNet-18 whose stem has no stride."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name, part in resnet18(1, True).named_children():
+            self.add_module(name, part)
+
+    def forward(self, images: Tensor) -> Tensor:
+        parts = list(self.children())
+        return nn.Sequential(*parts[4:])(_in_slabs(nn.Sequential(*parts[:4]), images, 4)).flatten(1)
 
 
 class FirstToken(nn.Module):

@@ -37,7 +37,7 @@ ARCHITECTURES: dict[Kind, Architecture] = {
         partial(inputs.z_scored, shape=(128, 128, 64), copies=3),
         unused=r"^(encoder[1-4]|decoder[1-5]|out)\.",
     ),
-    "3d-neuro-simclr": Architecture(partial(networks.resnet18, 1, True), inputs.masked_crop, "encoder."),
+    "3d-neuro-simclr": Architecture(networks.FineResNet, inputs.masked_crop, "encoder."),
 }
 
 
