@@ -9,7 +9,6 @@ from torch import Tensor
 from palettelab.augment.foreground import Foreground
 from palettelab.augment.recipes import recipe
 from palettelab.augment.resample import cut_patch, resize
-from palettelab.data.volume import Volume
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import bounding_box
 from palettelab.probe.preprocess.brain import MNI_SHAPE, Brain
@@ -49,16 +48,13 @@ def masked_crop(brain: Brain) -> Tensor:
 
 
 def palette_variant(brain: Brain, seed: int) -> Brain:
-    """The scan in another contrast, with its own background and its own mean height above that.
+    """The scan in another contrast, with its own background, and its tissue's own mean and SD.
 
     PALETTE leaves the background at the tissue's mean, and an encoder should not be judged on that.
     """
     image = from_array(brain.image.array)
-    tissue, floor = Foreground.of(image).mask(image) > 0, image.min()
-    painted = recipe("palette")(image[None, None], seed=seed, spacing=brain.image.spacing)[0][0, 0][tissue]
-    if not len(painted):
-        return brain
-    heights = (painted - painted.min()).clamp_(min=1e-6)
-    variant = torch.full_like(image, floor.item())
-    variant[tissue] += heights * ((image[tissue].mean() - floor) / heights.mean())
-    return replace(brain, image=Volume(variant.numpy(), brain.image.affine, brain.image.name))
+    tissue = Foreground.of(image).mask(image) > 0
+    painted = recipe("palette")(image[None, None], seed=seed, spacing=brain.image.spacing)[0][0, 0]
+    sd, mean = torch.std_mean(image[tissue], correction=0)
+    variant = torch.where(tissue, painted * sd + mean, image)
+    return replace(brain, image=replace(brain.image, array=variant.numpy()))

@@ -11,10 +11,12 @@ import SimpleITK as sitk
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
 from palettelab.probe.preprocess.brain import Brain, read_brain
-from palettelab.probe.preprocess.intensities import corrected, head_mask, white_stripe
+from palettelab.probe.preprocess.intensities import background, corrected, head_mask, white_stripe
 from palettelab.probe.preprocess.registration import Registration, as_image
 from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.preprocess.template import read_template
+
+FEWEST_VOXELS = 1000
 
 
 class BuiltIn:
@@ -31,10 +33,12 @@ class BuiltIn:
 
     def _run(self, given: Brain, contrast: str) -> Brain:
         settings, scan, mask = self._settings, given.image, given.mask
-        floor = float(scan.array.min())
+        floor = background(scan)
         if mask is not None:
             scan = replace(scan, array=np.where(mask, scan.array, floor))
-        head = head_mask(scan)
+        head = head_mask(scan, floor)
+        if head.sum() < FEWEST_VOXELS:
+            raise UserError(f"{scan.name}: shows next to nothing.")
         if settings.n4:
             scan = replace(scan, array=corrected(scan, head))
         if settings.uses_template:
@@ -42,7 +46,7 @@ class BuiltIn:
             if settings.mask == "template":
                 fitted = _moved(replace(template, array=self._template.mask), scan, np.linalg.inv(affine), 0)
                 # In a scan that is already stripped, the fitted mask may reach past the brain.
-                mask = (fitted > 0.5) & (given.image.array > floor)
+                mask = (fitted > 0.5) & (given.image.array != floor)
             if settings.registration:
                 rigid = self._registration.rigid(affine)
                 if mask is not None:
@@ -50,7 +54,7 @@ class BuiltIn:
                 scan = Volume(_moved(scan, template, rigid, floor), template.affine, scan.name)
         array = scan.array if mask is None else np.where(mask, scan.array, floor)
         if settings.whitestripe:
-            values = array[head_mask(scan) if mask is None else mask]
+            values = array[head_mask(scan, floor) if mask is None else mask]
             mean, sd = white_stripe(values, contrast) if values.size else (0, 0)
             if not sd:
                 raise UserError(

@@ -14,11 +14,18 @@ N4_STEP, N4_ITERATIONS = 6.0, [20, 20, 20]  # millimetres; for each level of the
 STRIPE = 0.05  # quantiles on either side of the white matter's peak
 
 
-def head_mask(scan: Volume) -> np.ndarray:
-    """What is clearly brighter than the background."""
-    sample = scan.array[::2, ::2, ::2]
-    low = sample.min()
-    return scan.array > low + 0.15 * (np.percentile(sample[sample > sample.mean()], 95) - low)
+def background(scan: Volume) -> float:
+    """The value that fills most of the scan's faces, as after masking, or else its lowest."""
+    faces = np.concatenate([np.moveaxis(scan.array, axis, 0)[[0, -1]].ravel() for axis in range(3)])
+    middle = np.median(faces)
+    return float(middle if np.mean(faces == middle) > 0.5 else scan.array.min())
+
+
+def head_mask(scan: Volume, floor: float) -> np.ndarray:
+    """What clearly differs from the background."""
+    heights = np.abs(scan.array - floor)
+    sample = heights[::2, ::2, ::2]
+    return heights > 0.15 * np.percentile(sample[sample >= sample.mean()], 95)
 
 
 def corrected(scan: Volume, tissue: np.ndarray) -> np.ndarray:
