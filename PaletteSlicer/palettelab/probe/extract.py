@@ -97,7 +97,7 @@ class Extraction:
         """The place of each scan that has no features, with the reason."""
         found, reasons = self._encoders[encoder], {}
         for place, item in enumerate(self._items[preprocessing]):
-            if not found.file(item, None).is_file():
+            if not all(found.file(item, k).is_file() for k in (None, *range(self.variants(preprocessing)))):
                 failure = found.failure_file(item)
                 reasons[place] = item.failure or (failure.read_text("utf-8") if failure.is_file() else "")
         return {place: reason for place, reason in reasons.items() if reason}
@@ -127,20 +127,27 @@ class Extraction:
         return self._encoders[encoder].subjects
 
     def sheet(self, preprocessing: str) -> bytes | None:
-        """A PNG of scans spread over the cohort, or None if none of them is at hand any more."""
+        """A PNG of the scans that fit the template worst and of others spread over the cohort.
+
+        None if no preprocessed scan is at hand any more.
+        """
         from palettelab.probe.preprocess.sheet import MOST_SCANS, draw_sheet
 
         settings = self._preprocessings[preprocessing]
         ready = [item for item in self._items[preprocessing] if item.is_ready]
         aligned = settings.is_built_in and settings.registration
 
+        worst = sorted(ready, key=lambda item: item.fit)[: MOST_SCANS // 3 * settings.uses_template]
+        rest = [item for item in ready if item not in worst]
+        places = np.linspace(0, len(rest) - 1, min(len(rest), MOST_SCANS - aligned - len(worst)))
+
         def brains() -> Iterator[tuple[str, Brain]]:
             if aligned:
                 template = read_template(settings.template, settings.template_mask)
                 yield "Template", Brain(template.image, template.mask)
-            for place in np.linspace(0, len(ready) - 1, min(len(ready), MOST_SCANS - aligned)):
+            for item in (*worst, *(rest[round(place)] for place in places)):
                 with suppress(UserError):  # `missing` names it
-                    yield ready[round(place)].scan.subject, ready[round(place)].load()
+                    yield item.scan.subject, item.load()
 
         return draw_sheet(brains()) if ready else None
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ValidationInfo, model_validator
 
-from palettelab.data.config import Listed, Settings, one_of
+from palettelab.data.config import File, Listed, Settings, folder_of, one_of
+from palettelab.data.layouts.listing import typed_path
 from palettelab.files import suggest
-from palettelab.probe.preprocess.settings import File, beside
 
 HUB = "hf://"
 Kind = Literal["cnn3d", "anatcl-global", "anatcl-local", "brainiac", "swinbrain", "3d-neuro-simclr"]
@@ -63,7 +63,10 @@ PUBLISHED: dict[Kind, Published] = {
 def _places(given: Any, info: ValidationInfo) -> Any:
     """A path may hold a comma, so several need a list."""
     places = [given] if isinstance(given, str) else given or []
-    return [place if str(place).startswith(HUB) else str(beside(place, info)) for place in places]
+    return [
+        place if str(place).startswith(HUB) else str(typed_path(folder_of(info), str(place)))
+        for place in places
+    ]
 
 
 class EncoderChoice(Settings):
@@ -84,7 +87,7 @@ class EncoderChoice(Settings):
             return given
         if re.sub(r"[\s_-]", "", given.lower()) in (kind.replace("-", "") for kind in PUBLISHED):
             return {"encoder": given}
-        if not beside(given, info).exists():
+        if not typed_path(folder_of(info), given).exists():
             raise ValueError(f"there is no encoder or model folder '{given}'. {suggest(given, PUBLISHED)}")
         return {"model": given}
 

@@ -24,7 +24,18 @@ from palettelab.segment.model import CARD, WEIGHTS, read_card
 from palettelab.tensors.device import choose_device, reuse_freed_memory
 
 log = logging.getLogger(__name__)
-VERSION = 1  # of how features and variants are made
+Network = Callable[[Brain], torch.Tensor]
+VERSION = 2  # of how features and variants are made
+
+
+def _load(choice: EncoderChoice, files: Sequence[Path], device: torch.device) -> Network:
+    if choice.encoder:
+        return PublishedEncoder(choice.encoder, files, device)
+    return TrainedEncoder(files[0].parent, device)
+
+
+def _key(choice: EncoderChoice, files: Sequence[Path]) -> str:
+    return run_key(version=VERSION, kind=choice.encoder, files=digest(files))
 
 
 @dataclass(frozen=True)
@@ -44,13 +55,13 @@ class Encoder:
             assert choice.model
             files = [choice.model / CARD, choice.model / WEIGHTS]
         files = [path.absolute() for path in files]
-        cls(choice, tuple(files), cache).load(torch.device("cpu"))
-        return cls(choice, tuple(files), cache / run_key(v=VERSION, kind=choice.encoder, files=digest(files)))
+        _load(choice, files, torch.device("cpu"))
+        return cls(choice, tuple(files), cache / _key(choice, files))
 
-    def load(self, device: torch.device) -> Callable[[Brain], torch.Tensor]:
-        if self.choice.encoder:
-            return PublishedEncoder(self.choice.encoder, self.files, device)
-        return TrainedEncoder(self.files[0].parent, device)
+    def load(self, device: torch.device) -> Network:
+        if _key(self.choice, self.files) != self.folder.name:
+            raise UserError(f"{self.files[-1]}: has changed since the command began. Run the command again.")
+        return _load(self.choice, self.files, device)
 
     def file(self, item: Item, variant: int | None) -> Path:
         return self.folder / f"{item.key}{'' if variant is None else f'-palette{variant}'}.npy"
@@ -105,7 +116,7 @@ class Encode:
     @torch.inference_mode()
     # Scans differ little in their features, so a GPU's shortened products could tell its rows from a CPU's.
     @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-    def _extract(self, encode: Callable[[Brain], torch.Tensor], item: Item) -> None:
+    def _extract(self, encode: Network, item: Item) -> None:
         brain = item.load()
         with staged_files(self.encoder.folder) as stage:
             for variant in self.lacking(item):

@@ -15,10 +15,14 @@ MNI_SHAPE, MNI_ORIGIN = (193, 229, 193), (-96, -132, -78)
 
 @dataclass(frozen=True)
 class Brain:
-    """Finite single-precision voxels in RAS order, and their mask if one is known."""
+    """Finite single-precision voxels in RAS order, and their mask if one is known.
+
+    `fit` is the mutual information with a template that was just fitted.
+    """
 
     image: Volume
     mask: np.ndarray | None = None
+    fit: float = 0.0
 
 
 def read_brain(image: Path, mask: Path | None = None) -> Brain:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
@@ -17,6 +18,7 @@ from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.preprocess.template import read_template
 
 FEWEST_VOXELS = 1000
+MASK_RIM = 2.0  # millimetres added to the template's mask, which would otherwise cut into the cortex
 
 
 class BuiltIn:
@@ -24,6 +26,8 @@ class BuiltIn:
         self._settings = settings
         if settings.uses_template:
             self._template = read_template(settings.template, settings.template_mask)
+            rim = round(MASK_RIM / min(self._template.image.spacing))
+            self._generous = ndimage.binary_dilation(self._template.mask, iterations=max(1, rim))
             with _one_thread():
                 self._registration = Registration(self._template)
 
@@ -33,7 +37,7 @@ class BuiltIn:
 
     def _run(self, given: Brain, contrast: str) -> Brain:
         settings, scan, mask = self._settings, given.image, given.mask
-        floor = background(scan)
+        floor, fit = background(scan), 0.0
         if mask is not None:
             scan = replace(scan, array=np.where(mask, scan.array, floor))
         head = head_mask(scan, floor)
@@ -42,9 +46,10 @@ class BuiltIn:
         if settings.n4:
             scan = replace(scan, array=corrected(scan, head))
         if settings.uses_template:
-            template, affine = self._template.image, self._registration.fit(scan, head)
+            template = self._template.image
+            affine, fit = self._registration.fit(scan, head)
             if settings.mask == "template":
-                fitted = _moved(replace(template, array=self._template.mask), scan, np.linalg.inv(affine), 0)
+                fitted = _moved(replace(template, array=self._generous), scan, np.linalg.inv(affine), 0)
                 # In a scan that is already stripped, the fitted mask may reach past the brain.
                 mask = (fitted > 0.5) & (given.image.array != floor)
             if settings.registration:
@@ -61,7 +66,7 @@ class BuiltIn:
                     f"{scan.name}: has too few grey values for WhiteStripe. Set whitestripe: false."
                 )
             array = (array - mean) / sd
-        return Brain(replace(scan, array=array), mask)
+        return Brain(replace(scan, array=array), mask, fit)
 
 
 def _moved(volume: Volume, grid: Volume, matrix: np.ndarray, fill: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from palettelab.data.volume import Volume
 from palettelab.files import UserError
 from palettelab.probe.preprocess.registration import as_image
 
-N4_STEP, N4_ITERATIONS = 6.0, [20, 20, 20]  # millimetres; for each level of the field's mesh
+N4_STEP, N4_ITERATIONS = 6.0, [50, 50, 50]  # millimetres; for each level of the field's mesh
 STRIPE = 0.05  # quantiles on either side of the white matter's peak
 
 

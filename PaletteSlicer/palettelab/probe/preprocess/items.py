@@ -1,10 +1,11 @@
 """Each scan under one preprocessing: where its result is, and the work that puts it there."""
 
 import hashlib
+import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +16,17 @@ from palettelab.data.cohort import Scan
 from palettelab.data.volume import Volume, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.images import image_files, require_image, split_volume
+from palettelab.files.documents import read_json
+from palettelab.files.images import image_files, image_stem, require_image, split_volume
 from palettelab.files.progress import Progress
 from palettelab.probe.preprocess.brain import Brain, read_brain
 from palettelab.probe.preprocess.command import run_command
 from palettelab.probe.preprocess.outputs import IMAGE, MASK, mask_beside, match_outputs
-from palettelab.probe.preprocess.settings import SUBJECT, Preprocessing
+from palettelab.probe.preprocess.settings import SCAN, SUBJECT, Preprocessing
 from palettelab.runs import run_key
 
 log = logging.getLogger(__name__)
-VERSION = 1  # of what the built-in steps do
+VERSION = 2  # of what the built-in steps do
 DONE, FAILURE, LOG = "done.json", "failure.txt", "command.log"
 LARGEST_HASHED = 2**28  # a command's file that is larger, as a container is, counts by its size
 
@@ -40,6 +42,7 @@ class Item:
     mask: Path | None = None
     folder: Path | None = None
     reason: str = ""
+    content: str = ""
 
     @property
     def is_ready(self) -> bool:
@@ -52,8 +55,18 @@ class Item:
             return (self.folder / FAILURE).read_text(encoding="utf-8")
         return self.reason
 
+    @property
+    def fit(self) -> float:
+        return read_json(self.folder / DONE)["fit"] if self.folder else 0.0
+
+    def require_unchanged(self) -> None:
+        """A task may begin long after its key was made, and must not file another scan under it."""
+        if _content(self.image, self.mask) != self.content:
+            raise UserError(f"{self.image}: has changed since the command began. Run the command again.")
+
     def load(self) -> Brain:
         if not self.folder:
+            self.require_unchanged()
             return read_brain(self.image, self.mask)
         return read_brain(self.folder / IMAGE, mask_beside(self.folder / IMAGE))
 
@@ -74,6 +87,10 @@ def _identity(image: Path | None) -> object:
     return digest(image_files(image)), split_volume(image)[1]
 
 
+def _content(image: Path, mask: Path | None) -> str:
+    return run_key(image=_identity(image), mask=_identity(mask))
+
+
 def plan_items(scans: Sequence[Scan], settings: Preprocessing, cache: Path) -> list[Item]:
     makes, method = bool(settings.is_built_in or settings.command), _method(settings)
     sources: Sequence[Path | str] = [scan.image for scan in scans]
@@ -85,19 +102,31 @@ def plan_items(scans: Sequence[Scan], settings: Preprocessing, cache: Path) -> l
             return Item(scan, reason=image)
         try:
             mask = mask_beside(image) if settings.folder else _own_mask(scan, settings)
-            contrast = scan.contrast if settings.is_built_in and settings.whitestripe else None
-            key = run_key(image=_identity(image), mask=_identity(mask), contrast=contrast, method=method)
+            content = _content(image, mask)
         except UserError as error:
             return Item(scan, reason=str(error))
-        return Item(scan, key, image.absolute(), mask and mask.absolute(), cache / key if makes else None)
+        contrast = scan.contrast if settings.is_built_in and settings.whitestripe else None
+        key = run_key(content=content, contrast=contrast, method=method)
+        folder = cache / key if makes else None
+        return Item(scan, key, image.absolute(), mask and mask.absolute(), folder, content=content)
 
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(item, scans, sources))
+        return list(_without_repeats(pool.map(item, scans, sources)))
+
+
+def _without_repeats(items: Iterable[Item]) -> Iterator[Item]:
+    """One scan under two subjects would be trained on and tested on."""
+    first: dict[str, Item] = {}
+    for item in items:
+        if item.key and (other := first.setdefault(item.content, item)) is not item:
+            reason = f"{item.image}: the same scan as {other.image} (subject {other.scan.subject})."
+            item = Item(item.scan, reason=reason)
+        yield item
 
 
 def _own_mask(scan: Scan, settings: Preprocessing) -> Path | None:
     if isinstance(settings.mask, Path):
-        return Path(str(settings.mask).replace(SUBJECT, scan.subject))
+        return Path(str(settings.mask).replace(SUBJECT, scan.subject).replace(SCAN, image_stem(scan.image)))
     if settings.mask == "labels" and not scan.labels:
         raise UserError(f"{scan.image}: has no labels to serve as its mask.")
     return scan.labels if settings.mask == "labels" else None
@@ -132,8 +161,8 @@ class Preprocess:
                 (item.folder / FAILURE).unlink(missing_ok=True)
                 try:
                     with staged_files(item.folder) as stage:
-                        make(item, stage)
-                        (stage / DONE).write_text("{}\n")
+                        item.require_unchanged()
+                        (stage / DONE).write_text(json.dumps({"fit": make(item, stage) or 0.0}))
                 except UserError as error:
                     log.warning("%s", error)
                     (item.folder / FAILURE).write_text(str(error), encoding="utf-8")
@@ -145,15 +174,16 @@ class Preprocess:
             raise UserError(f"{program}: no such program, or it may not be run.")
         return lambda item, stage: run_command(self.settings, item.image, stage, stage.parent / LOG)
 
-    def _built_in(self) -> Callable[[Item, Path], None]:
+    def _built_in(self) -> Callable[[Item, Path], float]:
         from palettelab.probe.preprocess.built_in import BuiltIn
 
         steps = BuiltIn(self.settings)
 
-        def make(item: Item, stage: Path) -> None:
+        def make(item: Item, stage: Path) -> float:
             brain = steps(item.image, item.mask, item.scan.contrast)
             write(stage / IMAGE, brain.image)
             if brain.mask is not None:
                 write(stage / MASK, Volume(brain.mask.view(np.uint8), brain.image.affine))
+            return brain.fit
 
         return make

@@ -13,6 +13,7 @@ from palettelab.files.tables import person, spelling
 
 IMAGE, MASK = "normalized.nii.gz", "mask.nii.gz"
 PATTERNS = {"turboprep": "normalized.nii*", "brainiac": "*_0000.nii*", "cat12": "mwp1*.nii*"}
+_SUBJECT = r"sub-[^\W_]+"
 
 
 def find_outputs(folder: Path, read: str) -> list[Path]:
@@ -41,7 +42,7 @@ def match_outputs(scans: Sequence[Scan], folder: Path, read: str) -> list[Path |
         raise UserError(f"{folder}: no such folder.")
     pattern, named = PATTERNS.get(read, read), defaultdict[str, set[Path]](set)
     for path in find_outputs(folder, read):
-        for name in _names(path.relative_to(folder)):
+        for name in _names(path.relative_to(folder), pattern):
             named[name].add(path)
     if not named:
         raise UserError(f"{folder}: holds no file named {pattern}.")
@@ -66,17 +67,18 @@ def match_outputs(scans: Sequence[Scan], folder: Path, read: str) -> list[Path |
     return list(map(chosen, scans, choices))
 
 
-def _names(path: Path) -> Iterator[str]:
+def _names(path: Path, pattern: str) -> Iterator[str]:
     """All by which the path may name its scan or subject."""
-    stem = image_stem(path).removeprefix("mwp1").removesuffix("_0000")
+    before, _, after = pattern.partition(".")[0].partition("*")
+    stem = image_stem(path).removeprefix(before).removesuffix(after)
     for part in (*path.parts[:-1], stem):
-        yield from map(person, (part, part.partition("_ses-")[0], *_entities("sub", part)))
+        yield from map(person, (part, part.partition("_ses-")[0], *_entities(_SUBJECT, part)))
 
 
 def _agrees(path: Path, scan: Scan) -> bool:
-    """Whether the path names no other subject, visit or run than the scan's own does."""
+    """Whether the path names no other subject, visit, run or contrast than the scan's own does."""
     own = " ".join((*scan.image.parts[-4:], f"sub-{person(scan.subject)}"))
-    for key in ("sub", "ses", "run"):
+    for key in (_SUBJECT, r"ses-[^\W_]+", r"run-[^\W_]+", "t1w|t2w|pdw|flair"):
         theirs, ours = _entities(key, path.as_posix()), _entities(key, own)
         if theirs and ours and not theirs & ours:
             return False
@@ -84,4 +86,4 @@ def _agrees(path: Path, scan: Scan) -> bool:
 
 
 def _entities(key: str, text: str) -> set[str]:
-    return set(re.findall(rf"(?:(?<![^\W_])|(?<=mwp1)){key}-[^\W_]+", spelling(text)))
+    return set(re.findall(rf"(?:(?<![^\W_])|(?<=mwp1))(?:{key})", spelling(text)))

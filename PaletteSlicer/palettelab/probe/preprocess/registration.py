@@ -44,8 +44,11 @@ class Registration:
             near = sitk.BinaryDilate(shrunk(mask, step) > 0.5, [round(RIM / step)] * 3)
             self._levels[step] = shrunk(brain, step), near
 
-    def fit(self, scan: Volume, tissue: np.ndarray) -> np.ndarray:
-        """The affine from the template's millimetres to the scan's. `tissue` is its brain or its head."""
+    def fit(self, scan: Volume, tissue: np.ndarray) -> tuple[np.ndarray, float]:
+        """The affine from the template's millimetres to the scan's, and their mutual information.
+
+        `tissue` is the scan's brain or head.
+        """
         ceiling = np.percentile(scan.array[::2, ::2, ::2][tissue[::2, ::2, ::2]], 99)
         fine = shrunk(as_image(np.minimum(scan.array, ceiling), scan.affine), FINE / 2)
         coarse = sitk.SmoothingRecursiveGaussian(shrunk(fine, FINE), COARSE / 3)
@@ -53,7 +56,7 @@ class Registration:
             starts = sorted(self._starts(scan, tissue), key=lambda start: self._cost(start, coarse))
             rough = min((self._descend(one, COARSE, coarse) for one in starts[:2]), key=lambda fit: fit[0])[1]
             affine = sitk.AffineTransform(rough.GetMatrix(), rough.GetTranslation(), rough.GetCenter())
-            self._descend(affine, FINE, sitk.SmoothingRecursiveGaussian(fine, FINE / 3))
+            cost = self._descend(affine, FINE, sitk.SmoothingRecursiveGaussian(fine, FINE / 3))[0]
         except RuntimeError:
             raise UserError(f"{scan.name}: could not be registered to the template.") from None
         matrix = np.eye(4)
@@ -66,7 +69,7 @@ class Registration:
             raise UserError(
                 f"{scan.name}: the template does not fit it. Is it a whole brain, in millimetres?"
             )
-        return matrix
+        return matrix, -cost
 
     def rigid(self, affine: np.ndarray) -> np.ndarray:
         """The nearest rotation, with the brain's centre where the affine has it. A head keeps its size."""
@@ -108,8 +111,9 @@ class Registration:
 
     def _descend(self, start: sitk.Transform, step: float, scan: sitk.Image) -> tuple[float, sitk.Transform]:
         method = self._method(start, step)
+        # With ITK's own relaxation of a half, the steps die out several millimetres short.
         method.SetOptimizerAsRegularStepGradientDescent(
-            step / 2, step / 50, 60, gradientMagnitudeTolerance=1e-8
+            step / 2, step / 80, 200, relaxationFactor=0.9, gradientMagnitudeTolerance=1e-8
         )
         method.SetOptimizerScalesFromPhysicalShift()
         method.Execute(self._levels[step][0], scan)

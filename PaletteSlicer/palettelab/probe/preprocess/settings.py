@@ -5,23 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PrivateAttr, ValidationInfo, model_validator
 
-from palettelab.data.config import Settings
+from palettelab.data.config import File, Settings, folder_of
 from palettelab.data.layouts.listing import typed_path
 from palettelab.files import suggest
 from palettelab.files.images import image_ending
 from palettelab.files.tables import column_name
 
 PROGRAMS = {"turboprep": "TurboPrep", "brainiac": "BrainIAC's pipeline", "cat12": "CAT12"}
-SUBJECT = "{subject}"
+SUBJECT, SCAN = "{subject}", "{scan}"
 _NOTHING = {"n4": False, "registration": False, "mask": "none", "whitestripe": False}
 _BUILT_IN = {*_NOTHING, "template", "template_mask"}
-
-
-def beside(given: Any, info: ValidationInfo) -> Any:
-    return typed_path((info.context or {}).get("folder", Path()), given) if isinstance(given, str) else given
-
-
-File = Annotated[Path, BeforeValidator(beside)]
 
 
 def _mask(given: Any, info: ValidationInfo) -> Any:
@@ -30,9 +23,9 @@ def _mask(given: Any, info: ValidationInfo) -> Any:
     word = {"false": "none", "no": "none", "off": "none"}.get(word, word)
     if word in ("template", "labels", "none"):
         return word
-    if SUBJECT not in str(given):
-        raise ValueError(f"expected template, labels, none, or a path with {SUBJECT} in it")
-    return beside(given, info)
+    if SUBJECT not in str(given) and SCAN not in str(given):
+        raise ValueError(f"expected template, labels, none, or a path with {SUBJECT} or {SCAN} in it")
+    return typed_path(folder_of(info), str(given))
 
 
 def _program(given: Any) -> Any:
@@ -80,7 +73,7 @@ class Preprocessing(Settings):
 
     @model_validator(mode="after")
     def _is_one_kind(self, info: ValidationInfo) -> "Preprocessing":
-        self._home = (info.context or {}).get("folder", self._home).absolute()
+        self._home = (folder_of(info) if info.context else self._home).absolute()
         if self.read and bool(self.folder) == bool(self.command):
             raise ValueError(
                 f"give either the folder with the outputs of {self.read}, or a command that makes them"
