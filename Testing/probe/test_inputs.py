@@ -91,6 +91,16 @@ def test_each_visit_gets_its_own_age_and_stays_with_its_subject(tmp_path):
     assert list(values["head"][:2]) == pytest.approx([first["head"][0], second["head"][0]])
 
 
+def test_repeated_scans_are_visits_and_one_scan_under_two_names_is_flagged(tmp_path):
+    values = np.random.default_rng(0).normal(size=(32, 12))
+    values[3] = values[0]
+    scans = pd.DataFrame(values).assign(subject=[*SUBJECTS["participant_id"]] * 2, run=[1] * 16 + [2] * 16)
+    scans.to_csv(tmp_path / "t.csv", index=False)
+    dataset, found, _ = with_features(tmp_path, "t.csv")
+    assert found.loc["sub-001"].to_numpy() == pytest.approx(values[[1, 17]])
+    assert "sub-000 = sub-003" in dataset.cautions[0]
+
+
 def test_the_kind_of_a_target_follows_its_values_unless_it_is_given(tmp_path):
     table = people().assign(grade=np.arange(60) % 3, score=np.arange(60) % 9)
     for targets, kinds in {"[grade, score]": [3, 0], "{grade: number, score: classes}": [0, 9]}.items():

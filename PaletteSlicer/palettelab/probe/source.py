@@ -102,7 +102,7 @@ class Source:
             left_out + lacking,
             sheets,
             self.extraction.describe() if self.extraction else [],
-            self._cautions(visits),
+            self._cautions(visits) + _twins(visits, aligned),
         )
         return dataset, files
 
@@ -204,6 +204,18 @@ class Source:
                     "they are the same people, its scores may not hold for scans that it has not seen."
                 )
         return cautions
+
+
+def _twins(visits: Sequence[Visit], sets: Mapping[str, Features]) -> list[str]:
+    """One scan under two names could be trained on and tested. With few columns, equal rows are chance."""
+    owners = defaultdict(set)
+    for name, features in sets.items():
+        for visit, row in zip(visits, features.values, strict=True):
+            if len(np.unique(row)) > 9:
+                owners[name, row.tobytes()].add(visit.subject)
+    twins = [" = ".join(sorted(subjects)) for subjects in owners.values() if len(subjects) > 1]
+    advice = "If they are one person, give them one name, or the scores are too high."
+    return [f"Some subjects have the same features: {listed(twins)}. {advice}"] if twins else []
 
 
 def _beside(cohort: Path) -> Path:

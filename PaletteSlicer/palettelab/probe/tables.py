@@ -18,6 +18,7 @@ from palettelab.probe.freesurfer import read_subjects
 from palettelab.probe.guards import refuse_name, refuse_numbering
 
 _SESSION_ALIASES = dict.fromkeys(("session_id", "ses", "visit", "visit_id", "timepoint"), "session")
+_SCAN_COLUMNS = ("scan", "scan_id", "image_id", "run")  # tell a subject's rows apart if nothing else does
 _FREESURFER_CORNER = r"(?i)\b[lr]h\.[\w.-]+\.[a-z]+(?=[\"\t,;])|\bMeasure:\w+"
 _NO_PARCEL = re.compile(r"medial_wall|^[lr]h_(unknown|\?\?\?)_")
 
@@ -34,11 +35,13 @@ def read_rows(path: Path, subject: str | None) -> list[tuple[Visit, Row]]:
         raise UserError(f"{error}{hint * bool(is_the_key)}") from None
     if not rows:
         raise UserError(f"{path}: the table has no rows.")
+    is_repeated = len({(row[key], row["session"]) for row in rows}) < len(rows)
+    scan = next((name for name in _SCAN_COLUMNS if is_repeated and name != key and rows[0][name]), None)
     found, spellings = [], dict[str, str]()
     for row in rows:
         # FreeSurfer repeats what it was given, which may be a path.
         name = Path(row.required(key)).name if corner else row.required(key)
-        visit = Visit.typed(name, row["session"])
+        visit = Visit.typed(name, " ".join(filter(None, [row["session"], scan and row[scan]])))
         visit = visit._replace(subject=spellings.setdefault(person(visit.subject), visit.subject))
         cells = {column: cell for column, cell in row.cells.items() if column not in (key, "session", "")}
         found.append((visit, replace(row, cells=cells)))
