@@ -5,7 +5,7 @@ import pandas as pd
 
 from palettelab.probe.protocol import Target
 
-QUICK = "seeds: [0]\nfolds: 2\nfractions: [50%]\ntrees: 5\npermutations: 999\n"
+QUICK = "seeds: [0]\nfolds: 2\nfractions: [50%, 100%]\ntrees: 5\npermutations: 999\n"
 
 
 def people(count=60, seed=0):

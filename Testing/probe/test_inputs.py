@@ -80,6 +80,12 @@ def test_subjects_without_features_or_a_target_are_named(tmp_path):
     assert dataset.targets[0].classes == ["F", "M"] and "sub-005" in dataset.targets[0].subjects
 
 
+def test_a_row_of_totals_is_no_subject(tmp_path):
+    table = people(16)
+    table.loc[16] = table.sum(numeric_only=True).to_dict() | {"participant_id": "Total"}
+    assert gathered(probe_file(tmp_path, table))[0].subjects == list(SUBJECTS["participant_id"])
+
+
 def test_each_visit_gets_its_own_age_and_stays_with_its_subject(tmp_path):
     first, second = people(16), people(16, seed=1)
     visits = pd.concat([first.assign(session="ses-01"), second.assign(session="ses-02")])

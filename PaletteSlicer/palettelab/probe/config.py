@@ -6,7 +6,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from palettelab.data.config import File, Listed, Names, Seeds, Settings, Share, folder_of, items, one_of
+from palettelab.data.config import (
+    File,
+    Listed,
+    Names,
+    Seeds,
+    Settings,
+    Share,
+    _percent,
+    folder_of,
+    items,
+    one_of,
+)
 from palettelab.files.tables import column_name, spelling
 from palettelab.files.text import typed_path
 from palettelab.probe.extract import EncoderChoice, Preprocessing
@@ -14,7 +25,7 @@ from palettelab.probe.protocol import Protocol
 
 Kind = Literal["auto", "classes", "number"]
 Measure = Literal["thickness", "area", "volume"]
-Fraction = Annotated[Share, Field(gt=0, le=1)]
+Fraction = Annotated[float, BeforeValidator(_percent), Field(gt=0, le=1)]
 Files = Annotated[tuple[File, ...], BeforeValidator(lambda given: _as_list(given or []))]
 
 

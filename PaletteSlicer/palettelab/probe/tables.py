@@ -20,6 +20,7 @@ from palettelab.probe.guards import refuse_name, refuse_numbering
 _SESSION_ALIASES = dict.fromkeys(("session_id", "ses", "visit", "visit_id", "timepoint"), "session")
 _SCAN_COLUMNS = ("scan", "scan_id", "image_id", "run")  # tell a subject's rows apart if nothing else does
 _FREESURFER_CORNER = r"(?i)\b[lr]h\.[\w.-]+\.[a-z]+(?=[\"\t,;])|\bMeasure:\w+"
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|median|sd|std|min|max):?")
 _NO_PARCEL = re.compile(r"medial_wall|^[lr]h_(unknown|\?\?\?)_")
 
 
@@ -33,6 +34,7 @@ def read_rows(path: Path, subject: str | None) -> list[tuple[Visit, Row]]:
         hint = " If the subjects' column has another name, give it as `subject`."
         is_the_key = re.search("no column named subject|two columns for 'subject'", str(error))
         raise UserError(f"{error}{hint * bool(is_the_key)}") from None
+    rows = [row for row in rows if not _SUMMARY.fullmatch(row[key])]
     if not rows:
         raise UserError(f"{path}: the table has no rows.")
     is_repeated = len({(row[key], row["session"]) for row in rows}) < len(rows)
