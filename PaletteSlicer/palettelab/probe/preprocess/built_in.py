@@ -17,7 +17,6 @@ from palettelab.probe.preprocess.registration import Registration, as_image
 from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.preprocess.template import read_template
 
-FEWEST_VOXELS = 1000
 MASK_RIM = 2.0  # millimetres added to the template's mask, which would otherwise cut into the cortex
 
 
@@ -41,7 +40,7 @@ class BuiltIn:
         if mask is not None:
             scan = replace(scan, array=np.where(mask, scan.array, floor))
         head = head_mask(scan, floor)
-        if head.sum() < FEWEST_VOXELS:
+        if not head[::2, ::2, ::2].any():
             raise UserError(f"{scan.name}: shows next to nothing.")
         if settings.n4:
             scan = replace(scan, array=corrected(scan, head))
