@@ -80,3 +80,16 @@ def test_a_growing_cohort_never_trains_on_its_earlier_test_subjects(tmp_path):
     for text in ("", f"test: {{subjects: {min(held)}}}"):
         with pytest.raises(pl.UserError, match=f"test set held-out holds .*{max(held)}, whom this study"):
             begin(tmp_path, text)
+
+
+def test_a_cohorts_own_folds_are_followed_unless_the_study_or_its_results_have_others(tmp_path):
+    add_subjects(tmp_path, range(6))
+    drawn = trained_on(begin(tmp_path, "folds: 2"))
+    write_splits(tmp_path / "cohort/splits_final.json", ("00 01", "02 03 04 05"), ("02 03 04 05", "00 01"))
+    given = [{"00", "01"}, {"02", "03", "04", "05"}]
+    assert trained_on(begin(tmp_path, "folds: 2")) == drawn
+    for text, expected in (("", given), ("folds: 2", given), ("folds: 2\nsplits: none", drawn)):
+        shutil.rmtree(tmp_path / "out")
+        assert trained_on(begin(tmp_path, text)) == trained_on(begin(tmp_path, text)) == expected
+    shutil.rmtree(tmp_path / "out")
+    assert len(trained_on(begin(tmp_path, "folds: 3"))) == 3

@@ -58,6 +58,7 @@ def describe(experiment: Experiment) -> Manifest:
         dataset=experiment.cohort.name,
         budget=study.budget or experiment.default_budget,
         folds=study.folds,
+        splits=experiment.splits_file.name if experiment.splits_file else None,
         validation=study.validation,
         arms=tuple(_arm(experiment, contrast, arm) for contrast, arm in experiment.splits),
         scans={

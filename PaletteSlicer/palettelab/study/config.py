@@ -134,6 +134,11 @@ class Study(Choices):
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | dict) else given or []
 
+    @field_validator("splits", mode="before")
+    @classmethod
+    def _file_or_none(cls, given: Any) -> Any:
+        return None if spelling(str(given)) in ("none", "no", "false") else given
+
     @field_validator("ladders", mode="before")
     @classmethod
     def _one_ladder(cls, given: Any) -> Any:

@@ -114,6 +114,8 @@ def export(path: Path, target: Path, cohort: str) -> None:
     content["cohort"] = there
     if study.participants:
         content["participants"] = moved(study.participants)
+    if study.splits:
+        content["splits"] = moved(study.splits)
     for test, settings in zip(study.test, content.get("test", []), strict=True):
         if test.cohort:
             settings["cohort"] = moved(test.cohort)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from palettelab.augment.recipes import Recipe, joined
 from palettelab.data.check import Inspection
+from palettelab.data.cohort import Cohort
 from palettelab.data.config import read_config
 from palettelab.data.folds import assign_folds, set_aside
 from palettelab.data.splits import read_splits
@@ -23,7 +24,7 @@ from palettelab.segment.training import Training
 from palettelab.segment.validation import synthesis_of
 from palettelab.study.config import Study, spelled_as
 from palettelab.study.datasets import Dataset, read_datasets, scorable
-from palettelab.study.manifest import Screened, read_manifest
+from palettelab.study.manifest import Manifest, Screened, read_manifest
 from palettelab.study.run import Member, Run, Scoring, Test
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Experiment:
         self.path, self.results = path, results.absolute()
         study, earlier = read_config(path.absolute(), Study), read_manifest(results)
         (self.cohort, *self.test_sets), self.targets = read_datasets(study, path, results, earlier)
-        self.splits_file = study.splits
+        self.splits_file = _splits_file(study, self.cohort.source, earlier)
         self.given = read_splits(self.splits_file, self.cohort.source) if self.splits_file else []
         self.study = study = self._with_given_folds(study) if self.given else study
         self.default_budget = default_budget
@@ -269,6 +270,20 @@ class Experiment:
         return Scoring(
             dataset.labels, regions, self.targets.ignore, study.hd95, study.tolerance, lesions, study.auroc
         )
+
+
+def _splits_file(study: Study, cohort: Cohort, earlier: Manifest | None) -> Path | None:
+    """The study's, or else the cohort's own if it suits the study and the folds that its results have."""
+    if "splits" in study.model_fields_set or not cohort.splits:
+        return study.splits
+    if earlier and not earlier.splits:
+        log.warning("%s: not used, as the results keep the folds that they began with.", cohort.splits)
+    elif "folds" in study.model_fields_set and study.folds != len(read_splits(cohort.splits, cohort)):
+        log.warning("%s: not used, as the study asks for %d folds.", cohort.splits, study.folds)
+    else:
+        log.info("The folds are those of %s", cohort.splits)
+        return cohort.splits
+    return None
 
 
 def _require_outermost(regions: Regions, outer: Regions, where: str) -> None:

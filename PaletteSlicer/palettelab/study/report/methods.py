@@ -133,6 +133,8 @@ def _design(manifest: Manifest) -> Iterator[str]:
         f"({_subjects(manifest, manifest.dataset)})"
         f"{', with the same folds in every arm' * (len(manifest.arms) > len(contrasts))}."
     )
+    if manifest.splits:
+        yield f"The folds were those of {manifest.splits}."
     if others:
         yield f"Each was tested on its held-out subjects' {listed(own, _ALL)} scans."
     if manifest.validation:
