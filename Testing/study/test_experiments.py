@@ -180,7 +180,9 @@ def test_another_tools_predictions_pair_with_a_studys(study, cli, tmp_path):
     assert set(rows["n"]) == {6} and set(rows["delta"]) == {0} and set(rows["label"]) <= {"1", "all"}
 
 
-@pytest.mark.parametrize(("preset", "count"), list(zip(PRESETS, (21, 15, 15, 3, 12, 108, 15), strict=True)))
+@pytest.mark.parametrize(
+    ("preset", "count"), list(zip(PRESETS, (21, 15, 15, 3, 12, 108, 15, 39), strict=True))
+)
 def test_each_preset_is_a_sound_study_of_the_users_cohort(cli, tmp_path, preset, count):
     cohort = small_cohort(tmp_path / "my: 'scans' #1", range(14), (32, 32, 8))
     contrast = [] if preset in ("fill-swap", "three-views") else ["--contrast", "t1w"]
@@ -197,3 +199,23 @@ def test_a_study_of_the_first_format_resumes_with_its_models_and_scores(tmp_path
     run_study(tmp_path / "study.yaml", tmp_path / "out", device="cpu", jobs=1)
     assert trainings(tmp_path) == models and before["dice"].max() > 0.9
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/scores.csv")[list(before)], before)
+
+
+def test_adaptation_keeps_source_target_and_test_subjects_apart(study, tmp_path):
+    arms = "".join(f"  {name}: {{adapt: {name}}}\n" for name in ("histogram", "tone-vote", "supervised"))
+    scores, manifest = study(
+        f"train_contrast: T1w\nadapt_to: t2w\nsteps: 30\nrecipe: none\narms:\n  source:\n{arms}"
+    )
+    assert [arm.source for arm in manifest.arms] == [None, "source", "source", None]
+    for fold, adapting in enumerate(manifest.adaptation_subjects):
+        cards = {run.arm: card(tmp_path, run) for run in manifest.runs if run.fold == fold}
+        tested = set(scores.loc[scores["fold"] == str(fold), "subject"])
+        assert sorted([*cards["source"]["subjects"], *adapting, *tested]) == list("012345")
+        assert cards["supervised"]["subjects"] == list(adapting) and cards["supervised"]["contrast"] == "T2w"
+        assert cards["tone-vote"]["adaptation"]["source"] == cards["source"]["key"]
+        assert cards["tone-vote"]["adaptation"]["scans"] == len(adapting) and cards["histogram"]["histogram"]
+    [table] = (tmp_path / "out").rglob("adaptation*.tex")
+    means = 100 * scores[scores["contrast"] == "T2w"].groupby("arm")["dice"].mean()
+    assert all(f"{mean:.1f}" in table.read_text() for mean in means)
+    page = (tmp_path / "out/report.html").read_text()
+    assert "scored afterwards from saved checkpoints" in page and "source before and after" in page

@@ -41,15 +41,12 @@ PREPARING = 0.25  # of the progress
 CHECKPOINTS, SIGNS = "checkpoints", "adaptation.csv"
 
 
-class NothingFound(UserError):
-    pass
-
-
 @dataclass(frozen=True)
 class Adaptation(Making):
     """`source` is a model's folder, for which `source_key` stands in the key.
 
-    With `keeps_checkpoints`, the model of each round stays in the folder `checkpoints`, named by its step.
+    `in_study`, the model of each round stays in the folder `checkpoints`, named by its step. And a source
+    that finds nothing is then kept as it is, since leaving its fold out would flatter the arm.
     """
 
     source: Path
@@ -58,7 +55,7 @@ class Adaptation(Making):
     method: Method
     steps: int | None = None
     seed: int = 0
-    keeps_checkpoints: bool = field(default=False, kw_only=True)
+    in_study: bool = field(default=False, kw_only=True)
 
     @cached_property
     def key(self) -> str:
@@ -77,8 +74,9 @@ class Adaptation(Making):
         scans = labelled_by(source, self._images(source, progress), work / "scans")
         progress("Labelling", PREPARING / 2)
         teacher = TEACHERS[self.method](scans, lambda number: load_model(folders[number], device), work)
-        if not any(case.locations for case in teacher.taught(0)):
-            raise NothingFound(
+        is_empty = not any(case.locations for case in teacher.taught(0))
+        if is_empty and not self.in_study:
+            raise UserError(
                 f"{self.source}: finds nothing in these {len(scans)} scans, so it has nothing to learn from. "
                 "Check that they show its anatomy, or label a few and use `palettelab train --init`."
             )
@@ -91,9 +89,12 @@ class Adaptation(Making):
             steps=steps,
             kept=0,
             seconds=0,
-            signs=(watch.start,),
+            signs=(watch.start.model_copy(update={"fault": "the source model finds nothing" * is_empty}),),
         )
         for number, (start, end) in enumerate(pairwise(edges)):
+            # Other faults may pass, as when a model gives up a wrong structure before it has the right one.
+            if is_empty or not record.signs[-1].volumes:
+                break
             if not (folders[number + 1] / CARD).is_file():
                 plan = source.card.plan.model_copy(update={"steps": end - start})
                 this = Round(number, plan, (start / steps, end / steps), (self.seed, number))
@@ -108,14 +109,12 @@ class Adaptation(Making):
                     card = self._card(source.card, record.model_copy(update=changes))
                     save_model(stage, card, snapshot(model.network))
             record, started = read_card(folders[number + 1]).adaptation or record, time.monotonic()
-            if record.signs[-1].fault:
-                break
 
         with staged_files(folder) as stage:
             kept = load_model(folders[edges.index(record.kept)], device)
             save_model(stage, self._card(source.card, record), snapshot(kept.network))
             _write_signs(stage / SIGNS, record.signs, watch.names)
-            for signs in record.signs[1:] if self.keeps_checkpoints else ():
+            for signs in (one for one in record.signs[1:] if self.in_study and one.volumes):
                 model = load_model(folders[edges.index(signs.step)], device)
                 save_model(stage / CHECKPOINTS / str(signs.step), model.card, snapshot(model.network))
 

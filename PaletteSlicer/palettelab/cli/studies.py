@@ -69,7 +69,9 @@ def study(
 def init(
     preset: Annotated[
         str,
-        typer.Argument(help="rivals, ladder, ladder-auglab, v000-v100, fill-swap, screening or three-views."),
+        typer.Argument(
+            help="rivals, ladder, ladder-auglab, v000-v100, fill-swap, screening, three-views or adaptation."
+        ),
     ],
     cohort: Cohort,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="STUDY.yaml")] = Path("study.yaml"),
@@ -85,6 +87,7 @@ def init(
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A participants column to split by.")
     ] = None,
+    adapt_to: Annotated[str | None, typer.Option(metavar="NAME", help="The target of an adaptation.")] = None,
 ) -> None:
     """Write a published experiment as a study file for your cohort.
 
@@ -95,7 +98,15 @@ def init(
 
     regions = parse_regions(region or [])
     write_preset(
-        preset, cohort, output, contrasts=contrast or (), budget=budget, steps=steps, regions=regions, by=by
+        preset,
+        cohort,
+        output,
+        contrasts=contrast or (),
+        budget=budget,
+        steps=steps,
+        regions=regions,
+        by=by,
+        target=adapt_to,
     )
     print(f"Wrote {output}. See its cost with: palettelab study {quote(str(output))} -o results --dry-run")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -61,7 +62,7 @@ class Cases(StoredCases):
     def __init__(self, scans: Sequence[Inspection], plan: Plan, cache: Path, device: torch.device) -> None:
         files = [cache / cache_name(found, plan) for found in scans]
         for found, file in zip(scans, files, strict=True):
-            if not file.is_file():
+            if not _is_whole(file):
                 with staged_files(cache) as stage:
                     save_file(_prepared(found, plan), stage / file.name)
         super().__init__(files, device)
@@ -72,6 +73,14 @@ def cache_name(found: Inspection, plan: Plan) -> str:
         mode="json", include={"spacing", "normalisation", "window", "labels", "ignore"}
     )
     return f"{run_key(scan=found.content_digest, planes=sorted(plan.planes), **settings)}.safetensors"
+
+
+def _is_whole(file: Path) -> bool:
+    try:
+        with safe_open(file, "pt"):
+            return True
+    except (FileNotFoundError, SafetensorError):
+        return False
 
 
 def _read(file: Path, device: torch.device | None = None) -> Case:

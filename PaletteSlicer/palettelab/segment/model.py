@@ -56,8 +56,9 @@ class Adapted(Settings):
         fault = self.signs[-1].fault if self.signs else ""
         if not fault:
             return f"Adapted to {self.scans} scan{'s' * (self.scans > 1)}, with no sign of collapse."
-        kept = f"The checkpoint of step {self.kept} was kept" if self.kept else "The model is unchanged"
-        return f"Adaptation was stopped at step {self.signs[-1].step} of {self.steps}: {fault}. {kept}."
+        if not self.kept:
+            return f"The model is unchanged, as no checkpoint was sound: {fault}."
+        return f"Adaptation collapsed: {fault}. The last sound checkpoint, at step {self.kept}, was kept."
 
 
 class ModelCard(Settings):

@@ -128,10 +128,8 @@ class Training(Making):
         return network
 
     def _card(self, state: State, cases: Cases, device: torch.device) -> ModelCard:
-        steps, histogram = self.recipe.as_trained(), list[float]()
-        if any(isinstance(step, Srcsm) and step.p for step in steps):
-            for channel in range(self.plan.channels):
-                histogram += mean_quantiles(case.image[channel] for case in cases)
+        steps = self.recipe.as_trained()
+        is_matched = any(isinstance(step, Srcsm) and step.p for step in steps)
         initial = read_card(self.initial) if self.initial else None
         return ModelCard(
             key=self.key,
@@ -150,9 +148,14 @@ class Training(Making):
             seconds=round(state.seconds, 1),
             data_seconds=round(state.data_seconds, 1),
             device=describe_device(device),
-            histogram=tuple(histogram),
+            histogram=histogram_of(cases, self.plan) if is_matched else (),
             fine_tuned_from=initial.key if initial else None,
         )
+
+
+def histogram_of(cases: Cases, plan: Plan) -> tuple[float, ...]:
+    channels = (mean_quantiles(case.image[channel] for case in cases) for channel in range(plan.channels))
+    return tuple(value for quantiles in channels for value in quantiles)
 
 
 def _write_history(folder: Path, history: Sequence[Mapping[str, float]]) -> None:

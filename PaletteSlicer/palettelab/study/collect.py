@@ -78,7 +78,14 @@ def describe(experiment: Experiment) -> Manifest:
             if found.scan.labels
         },
         runs=tuple(runs),
-        pairs=tuple(study.pairs()),
+        pairs=tuple(dict.fromkeys([*study.pairs(), *experiment.adapted_pairs()])),
+        adapt_to=experiment.target,
+        adaptation_subjects=tuple(
+            tuple(sorted({found.scan.subject for found in scans}))
+            for folds in experiment.adapting.values()
+            for scans in folds
+            if scans
+        ),
         ladders=study.rungs(),
         screening=tuple(screening),
         regions=experiment.targets.regions,
@@ -104,4 +111,6 @@ def _arm(experiment: Experiment, contrast: str, name: str) -> ArmEntry:
         train_on=arm.train_on,
         outer_mask=arm.outer_mask and study.arm_name(arm.outer_mask),
         is_joint=arm.is_joint,
+        adapt=arm.adapt,
+        source=experiment.source_of(name),
     )

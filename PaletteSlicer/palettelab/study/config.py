@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from palettelab.adapt.methods import Method
 from palettelab.augment.recipes import Recipe, find_recipe
 from palettelab.data.config import File, Names, Seeds, Settings, Share, folder_of, items, one_of
 from palettelab.data.targets import Regions
@@ -27,6 +28,7 @@ def _by_name(given: Any, info: ValidationInfo) -> Any:
 
 
 Label = Annotated[int, Field(ge=0, le=LARGEST_LABEL)]
+Adapt = Literal[Method, "histogram", "supervised"]
 ByColumn = dict[str, Annotated[Names, Field(min_length=1)]]
 
 
@@ -49,6 +51,7 @@ class Arm(Choices):
     train_on: ByColumn = {}
     regions: Names = ()
     outer_mask: str | None = None
+    adapt: Annotated[Adapt, one_of(Adapt)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -97,6 +100,8 @@ class Study(Choices):
     folds: int = Field(3, ge=2)
     splits: File | None = None
     validation: Share = 0
+    adapt_to: str | None = None
+    adaptation: Share = 0.5
     title: str | None = None
     test: tuple[TestSet, ...] = ()
     ladders: dict[str, Annotated[Names, Field(min_length=2)]] = {}
@@ -175,6 +180,10 @@ class Study(Choices):
                 )
             if arm.is_joint and not self.screen:
                 raise ValueError(f"{name}: the recipe '{SELECTED}' needs the candidate arms under 'screen'")
+            if arm.adapt and not self.adapt_to:
+                raise ValueError(f"{name}: adapting needs a target contrast, as 'adapt_to: CT' names")
+            if arm.adapt and arm.is_joint:
+                raise ValueError(f"{name}: an arm that adapts needs a recipe of its own")
             if arm.outer_mask:
                 outer = self.arm_name(arm.outer_mask)
                 if self.arms[outer].outer_mask or not set(self.seeds_of(name)) <= set(self.seeds_of(outer)):

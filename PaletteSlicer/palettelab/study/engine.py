@@ -109,11 +109,11 @@ def workers_for(experiment: Experiment, device: str, jobs: int | None) -> tuple[
     The count ignores how much is done, because on a CPU the number of threads decides the last digits.
     """
     light = all(BUDGETS[splits[0].plan.budget].light for splits in experiment.splits.values())
-    return share_out(device, jobs, min(MOST_CPU_JOBS, len(stages(experiment)[0])) if light else 1)
+    return share_out(device, jobs, min(MOST_CPU_JOBS, max(map(len, stages(experiment)[:2]))) if light else 1)
 
 
 def stages(experiment: Experiment) -> list[list[Work]]:
-    """First the trainings, then those that wait for the selection, then the runs that combine models."""
+    """The trainings; then those that wait for the selection, and adaptations; then what combines models."""
     groups: list[dict[object, list[Slot]]] = [defaultdict(list) for _ in range(3)]
     for slot in experiment.slots():
         arm = experiment.study.arms[slot.arm]
@@ -123,6 +123,8 @@ def stages(experiment: Experiment) -> list[list[Work]]:
             plain = slot._replace(masked=False)
             if arm.is_joint:
                 groups[1][slot].append(plain)
+            elif arm.adapt not in (None, "supervised"):
+                groups[1][experiment.run(plain).members[0].home].append(plain)
             else:
                 groups[0][experiment.run(plain).members[0].home].append(plain)
     return [[Work(experiment, slots) for slots in group.values()] for group in groups]

@@ -27,6 +27,7 @@ PROGRAM_BYTES = 0.6e9
 GPU_FLOPS, THREAD_FLOPS = 15e12, 50e9  # assumed, where no step is timed
 LARGEST_PROBE = 1e11  # operations in a step that is quick enough to time on a CPU
 PROBE_SECONDS = 1.0
+ADAPTING = 0.3  # of a training, with the scoring of its checkpoints
 SECONDS_PER_TESTED_VOXEL = 1e-7  # reading, scoring and writing
 
 
@@ -59,7 +60,7 @@ def estimate_study(
     experiment = open_study(path, output, on_gpu)
     planned = stages(experiment)
     devices, threads = workers_for(experiment, device, jobs)
-    at_once = min(site.max_jobs or math.inf, len(planned[0])) if site else len(devices)
+    at_once = min(site.max_jobs or math.inf, max(map(len, planned[:2]))) if site else len(devices)
     clock = _Clock(None if site else devices[0], site.cpus if site else threads, on_gpu)
     costs = [[_cost(work, clock) for work in stage] for stage in planned]
     left = [[cost for cost in stage if not cost.done] for stage in costs]
@@ -124,7 +125,8 @@ def _cost(work: Work, clock: _Clock) -> Cost:
     experiment, slot = work.experiment, work.slots[0]
     splits = experiment.splits[slot.contrast, slot.arm]
     split = splits[slot.fold or 0]
-    plan, masked = split.plan, bool(slot.masked and experiment.study.arms[slot.arm].outer_mask)
+    arm = experiment.study.arms[slot.arm]
+    plan, masked = split.plan, bool(slot.masked and arm.outer_mask)
     trains, step = slot.fold is not None and not masked, clock.seconds_per_step(plan)
     _, activations, weights = _count(plan.model_dump_json())
     scans = [test.found for test in experiment.tests(slot).values()]
@@ -140,6 +142,7 @@ def _cost(work: Work, clock: _Clock) -> Cost:
     models = (len(splits) if slot.fold is None else 1) * (1 + masked)
     testing = models * windows * step / plan.batch / 3 + SECONDS_PER_TESTED_VOXEL * sum(voxels)
     training = plan.steps * step * (1.05 if split.validation else 1) * trains
+    training *= {None: 1, "supervised": 1, "histogram": 0}.get(arm.adapt, ADAPTING)
     cases = min(
         RESIDENT_BYTES, sum(_case_bytes(plan, found.shape, found.spacing) for found in split.training)
     )

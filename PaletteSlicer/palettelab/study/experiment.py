@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from palettelab.adapt.scans import without_labels
 from palettelab.augment.recipes import Recipe, joined
 from palettelab.data.check import Inspection
 from palettelab.data.cohort import Cohort
@@ -22,6 +23,7 @@ from palettelab.segment.design import Design
 from palettelab.segment.plan import Plan, make_plan
 from palettelab.segment.training import Training
 from palettelab.segment.validation import synthesis_of
+from palettelab.study.adapting import Derived, Matched, SelfTrained, adaptation_scans, target_contrast
 from palettelab.study.config import Study, spelled_as
 from palettelab.study.datasets import Dataset, read_datasets, scorable
 from palettelab.study.manifest import Manifest, Screened, read_manifest
@@ -65,6 +67,16 @@ class Experiment:
         self.default_budget = default_budget
         self.groups = {dataset.name: self._groups(dataset) for dataset in (self.cohort, *self.test_sets)}
         self.fold_of = {contrast: self._folds(contrast) for contrast in self.contrasts}
+        self.target = target_contrast(study, self.cohort, path)
+        self.adapting = {
+            contrast: [
+                adaptation_scans(
+                    self._available(contrast, fold), contrast, self.target, study.adaptation, path
+                )
+                for fold in range(study.folds)
+            ]
+            for contrast in self.contrasts
+        }
         self.regions = {arm: self._regions(arm) for arm in study.arms}
         self.splits = {
             (contrast, arm): [self._split(contrast, arm, fold) for fold in range(study.folds)]
@@ -151,6 +163,21 @@ class Experiment:
             self._screenings[contrast] = [self._screen(contrast, arm) for arm in self.study.candidates]
         return self._screenings[contrast]
 
+    def source_of(self, arm: str) -> str | None:
+        """The arm whose models this one adapts."""
+
+        def first(name: str) -> Member:
+            return self._members(Slot(self.contrasts[0], name, 0, 0))[0]
+
+        if self.study.arms[arm].is_joint or not isinstance(own := first(arm), Derived):
+            return None
+        plain = (name for name, other in self.study.arms.items() if not (other.is_joint or other.outer_mask))
+        return next((name for name in plain if first(name).model == own.source.model), None)
+
+    def adapted_pairs(self) -> list[tuple[str, str]]:
+        pairs = ((arm, self.source_of(arm)) for arm in self.study.arms)
+        return [(arm, source) for arm, source in pairs if source and source != self.study.reference]
+
     def _screen(self, contrast: str, arm: str) -> Screened:
         control, seeds = self.study.control_of(arm), self.study.seeds_of(arm)
 
@@ -171,15 +198,21 @@ class Experiment:
         recipe, checkpoint = self.recipe(slot.contrast, slot.arm), self.study.checkpoint_of(slot.arm)
         if checkpoint == "v100" and not synthesis_of(recipe.as_trained()):
             checkpoint = "v000"
-        names = self.targets.names
-        return [
-            Member(
-                Training(s.training, names, s.plan, recipe, slot.seed, fold, validation=s.validation),
-                checkpoint,
-            )
-            for fold, s in enumerate(self.splits[slot.contrast, slot.arm])
-            if slot.fold in (fold, None)
-        ]
+        members, method = [], self.study.arms[slot.arm].adapt
+        for fold, s in enumerate(self.splits[slot.contrast, slot.arm]):
+            if slot.fold in (fold, None):
+                names, scans = self.targets.names, self.adapting[slot.contrast][fold]
+                training = Training(
+                    s.training, names, s.plan, recipe, slot.seed, fold, validation=s.validation
+                )
+                if method is None or method == "supervised":
+                    members.append(Member(training, checkpoint))
+                elif method == "histogram":
+                    members.append(Matched(training, checkpoint))
+                else:
+                    unlabelled = without_labels([found.scan for found in scans], scans)
+                    members.append(SelfTrained(training, checkpoint, method, unlabelled))
+        return members
 
     def _groups(self, dataset: Dataset) -> dict[str, dict[str, str]]:
         """A test set is split by those of the columns that it has."""
@@ -236,18 +269,29 @@ class Experiment:
             )
         return assign_folds(scans, contrast, self.study.folds)
 
+    def _available(self, contrast: str, fold: int) -> list[Inspection]:
+        """The scans, of any contrast, that a fold may learn from."""
+        named = {subject for one in self.given for subject in one.training | one.tested}
+        barred = named - self.given[fold].training if named else named
+        return [
+            found
+            for found in self.cohort.scans[contrast].values()
+            if self.fold_of[contrast].get(found.scan.subject) != fold
+            if found.scan.subject not in barred
+        ]
+
     def _split(self, contrast: str, arm: str, fold: int) -> Split:
         """The plan comes from the training subjects alone, so arms of one design share it."""
         study, own = self.study, self.study.arms[arm]
         allowed = self.cohort.participants.select(own.train_on, self.cohort.subjects)
-        if self.given:
-            allowed &= self.given[fold].training
-        scans = [
+        adapting = self.adapting[contrast][fold]
+        apart = {found.scan.subject for found in adapting}
+        sources = (
             found
-            for found in self.cohort.scans[contrast].values()
-            if found.scan.contrast == contrast and found.scan.subject in allowed
-            if self.fold_of[contrast].get(found.scan.subject) != fold
-        ]
+            for found in self._available(contrast, fold)
+            if found.scan.contrast == contrast and found.scan.subject not in apart
+        )
+        scans = [f for f in (adapting if own.adapt == "supervised" else sources) if f.scan.subject in allowed]
         aside = set_aside((f.scan for f in scans), study.validation, "validation") if study.validation else ()
         training = [found for found in scans if found.scan.subject not in aside]
         if not training:

@@ -18,7 +18,7 @@ from palettelab.segment.design import Checkpoint
 from palettelab.segment.plan import Plan
 
 log = logging.getLogger(__name__)
-MANIFEST = "study.json"
+MANIFEST, RESULT = "study.json", "run.json"
 
 
 class ScanEntry(Settings):
@@ -60,7 +60,10 @@ class RunEntry(Settings):
 
 
 class ArmEntry(Settings):
-    """An arm on one training contrast, with a plan for each fold and its recipe's steps as trained."""
+    """An arm on one training contrast, with a plan for each fold and its recipe's steps as trained.
+
+    `source` is the arm whose models it adapts, if the study has one.
+    """
 
     train_contrast: str
     name: str
@@ -71,6 +74,8 @@ class ArmEntry(Settings):
     train_on: dict[str, tuple[str, ...]] = {}
     outer_mask: str | None = None
     is_joint: bool = False
+    adapt: str | None = None
+    source: str | None = None
 
 
 class Screened(Settings):
@@ -93,7 +98,8 @@ class Manifest(Settings):
     with the first, and `pairs` are the further (arm, against) comparisons, a ladder's steps among them.
     `groups` gives each subject's value, by dataset and then participants column, for splitting the report.
     `failures` gives the cause for each run that did not finish. `budget` is for arms that name none.
-    `splits` names the file that gave the folds, if they were not drawn.
+    `splits` names the file that gave the folds, if they were not drawn. `adaptation_subjects` are, for each
+    fold of each training contrast, those whose scans of the contrast `adapt_to` are adapted to.
     """
 
     title: str
@@ -102,6 +108,8 @@ class Manifest(Settings):
     folds: int
     splits: str | None = None
     validation: float = 0
+    adapt_to: str | None = None
+    adaptation_subjects: tuple[tuple[str, ...], ...] = ()
     arms: tuple[ArmEntry, ...]
     scans: dict[str, ScanEntry]
     runs: tuple[RunEntry, ...]

@@ -20,12 +20,13 @@ from palettelab.files.progress import Progress
 from palettelab.metrics import Lesions, score
 from palettelab.runs import run_key
 from palettelab.segment.design import Checkpoint
+from palettelab.segment.making import Making
 from palettelab.segment.model import Model, load_model
 from palettelab.segment.predictor import segment
 from palettelab.segment.training import Training
-from palettelab.study.manifest import prediction_file
+from palettelab.study.manifest import RESULT, prediction_file
 
-RESULT, CACHE = "run.json", "cache"
+CACHE = "cache"
 SECONDS_PER_SAVE = 10.0
 TRAINING_SHARE = 0.95  # of a run's progress
 
@@ -37,10 +38,13 @@ class Member:
     training: Training
     checkpoint: Checkpoint
 
+    def making(self, results: Path) -> Making:
+        return self.training
+
     @property
     def home(self) -> Path:
         """Named by what determines the model, so a renamed arm or an added test scan retrains nothing."""
-        return Path("runs", f"seed{self.training.seed}-fold{self.training.fold}-{self.training.key}")
+        return Path("runs", f"seed{self.training.seed}-fold{self.training.fold}-{self.making(Path()).key}")
 
     @property
     def part(self) -> str:
@@ -51,7 +55,17 @@ class Member:
         return self.home / "model" / self.part
 
     def is_trained(self, results: Path) -> bool:
-        return self.training.is_in(results / self.home / "model")
+        return self.making(results).is_in(results / self.home / "model")
+
+    def make(self, results: Path, device: torch.device, progress: Progress) -> None:
+        if not self.is_trained(results):
+            for stale in (results / self.home).rglob(RESULT):
+                stale.unlink()
+        self.making(results).run(results / self.home / "model", device, progress, results / CACHE)
+
+    def on_the_way(self, results: Path, contrast: str) -> dict[int, Path]:
+        """By step, the checkpoints that are also scored on scans of this contrast."""
+        return {}
 
     def load(self, results: Path, device: torch.device) -> Model:
         if not self.is_trained(results):
@@ -123,13 +137,7 @@ class Run:
             return
         first, folder = self.members[0], results / self.folder
         if self.trains:
-            if not first.is_trained(results):
-                for stale in (results / first.home).rglob(RESULT):
-                    stale.unlink()
-            model = results / first.home / "model"
-            first.training.run(
-                model, device, lambda step, done: progress(step, TRAINING_SHARE * done), results / CACHE
-            )
+            first.make(results, device, lambda step, done: progress(step, TRAINING_SHARE * done))
         models, outer = ([one.load(results, device) for one in group] for group in (self.members, self.outer))
         stored, saved = self._stored(results), time.monotonic()
         self._save(folder, stored)  # forgets what is out of date before its prediction is replaced
@@ -140,6 +148,8 @@ class Run:
                 with staged_files((path := folder / prediction_file(name)).parent) as stage:
                     write(stage / path.name, labels)
                 stored[name] = {"key": test.key, "scores": records}
+                if self.trains and (earlier := first.on_the_way(results, test.found.scan.contrast)):
+                    stored[name]["over_time"] = _over_time(earlier, test, device)
                 progress("Testing", start + (1 - start) * count / len(self.tests))
                 if time.monotonic() - saved > SECONDS_PER_SAVE:
                     saved = self._save(folder, stored)
@@ -155,6 +165,16 @@ class Run:
         with staged_files(folder) as stage:
             write_document(stage / RESULT, "run", {"scans": stored})
         return time.monotonic()
+
+
+def _over_time(checkpoints: Mapping[int, Path], test: Test, device: torch.device) -> dict[int, float]:
+    """The mean Dice at each step; nothing if the reference is empty."""
+    means = {}
+    for step, folder in sorted(checkpoints.items()):
+        records = _test([load_model(folder, device)], [], test)[1]
+        if dices := [record["dice"] for record in records if record["dice"] is not None]:
+            means[step] = sum(dices) / len(dices)
+    return means
 
 
 def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[Volume, list[Any]]:

@@ -14,7 +14,16 @@ from palettelab.files.atomic import write_new
 from palettelab.segment.design import budget_name
 from palettelab.study.manifest import relative_to
 
-PRESETS = ("rivals", "ladder", "ladder-auglab", "v000-v100", "fill-swap", "screening", "three-views")
+PRESETS = (
+    "rivals",
+    "ladder",
+    "ladder-auglab",
+    "v000-v100",
+    "fill-swap",
+    "screening",
+    "three-views",
+    "adaptation",
+)
 MOST_GROUPS = 4  # values of a participants column that each get an arm
 
 
@@ -28,10 +37,11 @@ def write_preset(
     steps: int | None = None,
     regions: Regions | None = None,
     by: str | None = None,
+    target: str | None = None,
 ) -> None:
     _named(preset)  # before the cohort is read, which takes long
     checked, place = check_cohort(cohort).require_sound(), relative_to(output.parent, cohort)
-    write_new(output, render_preset(preset, checked, place, contrasts, budget, steps, regions, by))
+    write_new(output, render_preset(preset, checked, place, contrasts, budget, steps, regions, by, target))
 
 
 def render_preset(
@@ -43,6 +53,7 @@ def render_preset(
     steps: int | None = None,
     regions: Regions | None = None,
     by: str | None = None,
+    target: str | None = None,
 ) -> str:
     """`place` is the cohort's path, as the file is to give it."""
     name, cohort = _named(preset), checked.cohort.path
@@ -67,6 +78,7 @@ def render_preset(
         steps=steps,
         regions=targets.outside_in(),
         by=by,
+        target=name == "adaptation" and _target(checked, trained, target),
         groups=groups if 1 < len(groups) <= MOST_GROUPS else [],
     )
 
@@ -75,6 +87,13 @@ def _named(preset: str) -> str:
     if (name := preset.strip().lower().replace("_", "-")) not in PRESETS:
         raise UserError(f"There is no preset '{preset}'. {suggest(preset, PRESETS)}")
     return name
+
+
+def _target(checked: CheckedCohort, trained: Sequence[str], asked: str | None) -> str:
+    others = sorted({found.scan.contrast for found in checked.labelled()} - set(trained))
+    if not others:
+        raise UserError(f"{checked.cohort.path}: judging an adaptation needs labels on another contrast.")
+    return checked.cohort.contrast(asked) if asked else others[0]
 
 
 def _is_ct(contrast: str) -> bool:

@@ -20,7 +20,9 @@ _PANELS = {
 def learning_curves(manifest: Manifest, results: Path, study: str) -> Iterator[Block]:
     """`study` tells it from the report's others, if there are any."""
     for contrast in manifest.train_contrasts:
+        trained = {arm.name for arm in manifest.arms if arm.adapt in (None, "supervised")}
         runs = [run for run in manifest.runs if run.model and run.train_contrast == contrast]
+        runs = [run for run in runs if run.arm in trained]
         read = [(run.arm, _history(results / run.model / "training.csv")) for run in runs]
         histories = [history.assign(arm=arm) for arm, history in read if len(history)]
         if not histories:

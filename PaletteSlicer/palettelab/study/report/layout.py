@@ -10,6 +10,7 @@ from palettelab.report.page import Block, Cell, Page, Section, Table
 from palettelab.report.wording import listed
 from palettelab.stats.comparisons import Pair
 from palettelab.study.report import methods
+from palettelab.study.report.adaptation import find_adaptations
 from palettelab.study.report.answers import answers
 from palettelab.study.report.cautions import cautions, failures, missing_reference, unscored_datasets
 from palettelab.study.report.curves import learning_curves
@@ -58,7 +59,9 @@ def lay_out(
         )
         for found in settings
     ]
+    adaptations = find_adaptations(settings, sources)
     designs = [
+        *_section("Adaptation", (block for each in adaptations for block in each.blocks())),
         *_section("Screening", _per_study(sources, [list(screening(each)) for each in manifests])),
         *(ladder(name, rungs, settings, recipes) for name, rungs in ladders.items()),
     ]
@@ -73,7 +76,8 @@ def lay_out(
         *_section("Method", _method(scores, settings, sources)),
     ]
     heading = f"PaletteSlicer study: {title}" if title else "PaletteSlicer comparison"
-    return Page(heading, list(answers(settings)), list(dict.fromkeys(warnings)), sections)
+    opening = [sentence for each in adaptations for sentence in each.answers()] or list(answers(settings))
+    return Page(heading, opening, list(dict.fromkeys(warnings)), sections)
 
 
 def _setting(

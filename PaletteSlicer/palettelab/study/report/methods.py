@@ -30,6 +30,14 @@ _SAMPLINGS = {
     "balanced": "drawn half on a foreground class and half on slices without labels",
     "uniform": "drawn uniformly",
 }
+_ADAPTATIONS = {
+    "histogram": "matched each scan to the mean histogram of the training scans",
+    "entropy": "minimised the entropy of its predictions",
+    "fixed-prototypes": "learnt from the nearest of the source model's class prototypes",
+    "mp-uda": "learnt from the nearest of class prototypes that followed it with momentum (MP-UDA)",
+    "tone-vote": "learnt from the source model's vote under the tone curves that made it most consistent",
+    "supervised": "was instead trained from the start on those scans and their labels",
+}
 _CHECKPOINTS = {
     "last": "those of the last step",
     "v000": "those with the best Dice on validation patches, none of them synthesised (v000)",
@@ -50,6 +58,7 @@ def training(manifest: Manifest) -> str:
         *_augmentation(arms),
         *_restrictions(arms),
         _by_arm(arms, "The weights tested were", _checkpoint),
+        *_adaptation(manifest),
     ]
     if manifest.screening:
         kept = listed((entry.arm for entry in manifest.screening if entry.kept), _ALL)
@@ -145,6 +154,19 @@ def _design(manifest: Manifest) -> Iterator[str]:
 
     yield _by_arm(manifest.arms, "Each fold was trained with", seeds_of)
     yield "Spacing and patch size were derived from each fold's training subjects alone."
+
+
+def _adaptation(manifest: Manifest) -> Iterator[str]:
+    if not manifest.adapt_to:
+        return
+    yield (
+        f"In each fold, the {manifest.adapt_to} scans of {_span(map(len, manifest.adaptation_subjects))} "
+        "subjects were set aside for adaptation. No source model was trained on those subjects, the fold was "
+        "not tested on them, and no adaptation read their labels."
+    )
+    adapted = _grouped((arm for arm in manifest.arms if arm.adapt), lambda arm: _ADAPTATIONS[str(arm.adapt)])
+    for text, group in adapted.items():
+        yield f"In {_names(group, manifest.arms)}, the model {text}."
 
 
 def _subjects(manifest: Manifest, dataset: str) -> str:

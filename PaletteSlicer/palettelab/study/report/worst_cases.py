@@ -42,7 +42,7 @@ def worst_cases(findings: Findings, sources: Sequence[Source]) -> Iterator[Pictu
         each = 2 if len(shown) <= 2 else 1
         names = dict.fromkeys(name for arm in shown for name in dice[arm].dropna().nsmallest(each).index)
         try:
-            columns = [_tiles(findings, scores[scores["scan"] == name], shown, sources) for name in names]
+            columns = [case_tiles(findings, scores[scores["scan"] == name], shown, sources) for name in names]
         except UserError as error:
             yield f"No pictures for {contrast}. {error}"
             continue
@@ -51,7 +51,7 @@ def worst_cases(findings: Findings, sources: Sequence[Source]) -> Iterator[Pictu
         yield Picture(caption, tile_sheet(list(zip(*columns, strict=True))))
 
 
-def _tiles(
+def case_tiles(
     findings: Findings, scores: pd.DataFrame, arms: Sequence[str], sources: Sequence[Source]
 ) -> list[Tile | None]:
     """One scan, then its segmentation by each arm."""
