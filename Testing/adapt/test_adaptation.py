@@ -49,7 +49,7 @@ def weights(folder):
 def test_an_inverted_contrast_is_learnt_without_its_labels(cli, source, target, tmp_path):
     for labels in target.rglob("*dseg*"):
         labels.write_bytes(b"opening this would fail")
-    result = cli("adapt", source, target, "--steps", 40, "-o", tmp_path / "adapted")
+    result = cli("adapt", source, target, "--steps", 120, "-o", tmp_path / "adapted")
     assert result.code == 0 and "no sign of collapse" in result.out
     image, labels = phantom(9, SHAPE, "T2w")
     unseen = [pl.read(save(tmp_path / "unseen.nii", image))]
@@ -58,7 +58,7 @@ def test_an_inverted_contrast_is_learnt_without_its_labels(cli, source, target, 
         for folder in (source, tmp_path / "adapted")
     )
     assert before < 0.3 and after > 0.8
-    assert list(pd.read_csv(tmp_path / "adapted/adaptation.csv")["step"]) == [0, 10, 20, 30, 40]
+    assert list(pd.read_csv(tmp_path / "adapted/adaptation.csv")["step"]) == [0, 30, 60, 90, 120]
 
 
 @pytest.mark.parametrize("method", ["tone-vote", "mp-uda"])

@@ -36,7 +36,7 @@ from palettelab.segment.state import snapshot
 from palettelab.segment.trainer import Diverged
 
 ROUNDS = 4
-SHARE_OF_STEPS = 0.12  # of the source model's
+SHARE_OF_STEPS = 0.06  # of the source model's
 PREPARING = 0.25  # of the progress
 CHECKPOINTS, SIGNS = "checkpoints", "adaptation.csv"
 
@@ -71,7 +71,7 @@ class Adaptation(Making):
         edges = sorted(set(np.linspace(0, steps, ROUNDS + 1).round().astype(int).tolist()))
         folders = [self.source, *(work / CHECKPOINTS / str(step) for step in edges[1:])]
 
-        scans = labelled_by(source, self._images(source, progress), work / "scans")
+        scans = labelled_by(source, self._images(source, progress), work / "scans", overlap=0)
         progress("Labelling", PREPARING / 2)
         teacher = TEACHERS[self.method](scans, lambda number: load_model(folders[number], device), work)
         is_empty = not any(case.locations for case in teacher.taught(0))

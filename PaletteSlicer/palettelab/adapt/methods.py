@@ -12,7 +12,7 @@ from palettelab.adapt.agreement import mirrors_of
 from palettelab.adapt.pools import Pools
 from palettelab.adapt.prototypes import MOMENTUM, Entropy, PrototypeLoss, nearest_prototype, survey
 from palettelab.adapt.pseudo_labels import labelled_by
-from palettelab.adapt.tones import Tone, best_tones, vote, with_ranks
+from palettelab.adapt.tones import best_tones, vote, with_ranks
 from palettelab.augment.built_in import BASES
 from palettelab.augment.pipeline import Pipeline
 from palettelab.segment.cases import StoredCases
@@ -23,9 +23,8 @@ from palettelab.segment.trainer import Objective, Trainer, rise_and_decay
 
 Method = Literal["tone-vote", "mp-uda", "fixed-prototypes", "entropy"]
 DEFAULT: Method = "tone-vote"
-RATE_SHARE = 0.25  # of the learning rate that the model was trained with
+RATE_SHARE = 0.1  # of the learning rate that the model was trained with
 SGD_RATE = 5e-4
-RELABEL = (0,)
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,12 @@ class Round:
 
 
 class Teacher:
-    """`scans` have the source model's labels. `at` gives the model as it was at the start of a round."""
+    """`scans` have the source model's labels. `at` gives the model as it was at the start of a round.
+
+    This one minimises entropy alone, in the way that MP-UDA trains.
+    """
+
+    relabels = False
 
     def __init__(self, scans: StoredCases, at: Callable[[int], Model], work: Path) -> None:
         self.scans, self.at, self.work = scans, at, work
@@ -47,15 +51,12 @@ class Teacher:
 
     def taught(self, number: int) -> StoredCases:
         """The scans with a round's pseudo-labels."""
-        number = self.labelled_in(number)
+        number *= self.relabels
         if not self._taught or self._taught[0] != number:
-            self._taught = number, self.label(self.at(number), self.work / f"labels{number}", number)
+            self._taught = number, self.label(self.at(number), self.work / f"labels{number}")
         return self._taught[1]
 
-    def labelled_in(self, number: int) -> int:
-        return 0
-
-    def label(self, model: Model, folder: Path, number: int) -> StoredCases:
+    def label(self, model: Model, folder: Path) -> StoredCases:
         return self.scans
 
     def trainer(self, model: Model, this: Round) -> Trainer:
@@ -76,7 +77,7 @@ class Teacher:
 class FixedPrototypes(Teacher):
     momentum = 1.0
 
-    def label(self, model: Model, folder: Path, number: int) -> StoredCases:
+    def label(self, model: Model, folder: Path) -> StoredCases:
         self.prototypes = survey(model, self.images())
         return labelled_by(nearest_prototype(model, self.prototypes), self.images(), folder)
 
@@ -85,21 +86,14 @@ class FixedPrototypes(Teacher):
 
 
 class MomentumPrototypes(FixedPrototypes):
-    momentum = MOMENTUM
-
-    def labelled_in(self, number: int) -> int:
-        return number
+    momentum, relabels = MOMENTUM, True
 
 
 class ToneVote(Teacher):
-    """First the source model labels the scans under its best tone curves, and later the pupil as they are."""
+    """The source model labels the scans once, under its best tone curves. The pupil sees them as they are."""
 
-    def labelled_in(self, number: int) -> int:
-        return max(start for start in RELABEL if start <= number)
-
-    def label(self, model: Model, folder: Path, number: int) -> StoredCases:
-        tones = [(Tone(1), 0.5)] * 2 if number else best_tones(model, self.scans)
-        return labelled_by(vote(model, tones), self.images(), folder, with_ranks)
+    def label(self, model: Model, folder: Path) -> StoredCases:
+        return labelled_by(vote(model, best_tones(model, self.scans)), self.images(), folder, with_ranks)
 
     def trainer(self, model: Model, this: Round) -> Trainer:
         changes = {"loss": "dice+ce", "learning_rate": RATE_SHARE * this.plan.learning_rate}

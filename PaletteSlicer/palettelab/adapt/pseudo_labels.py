@@ -16,7 +16,7 @@ from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.windows import sliding_window
 
-OVERLAP = 0.0
+OVERLAP = 0.25
 AS_THEY_ARE = Pipeline("none", ())
 
 
@@ -53,21 +53,25 @@ def one_plane(plan: Plan) -> Plan:
 
 
 @torch.no_grad()
-def tiled(model: Model, image: Tensor) -> Iterator[Tensor]:
-    """Blocks of probabilities from as few windows as cover the scan: training smooths their seams."""
+def tiled(model: Model, image: Tensor, overlap: float = 0) -> Iterator[Tensor]:
+    """Blocks of probabilities, by default from as few windows as cover the scan."""
     [(across, patch, _)] = one_plane(model.card.plan).views
-    yield from sliding_window(model, image.to(model.device), across, patch, overlap=OVERLAP)
+    yield from sliding_window(model, image.to(model.device), across, patch, overlap=overlap)
 
 
 def labelled_by(
-    model: Model, images: Iterable[Tensor], folder: Path, extend: Callable[[Tensor], Tensor] | None = None
+    model: Model,
+    images: Iterable[Tensor],
+    folder: Path,
+    extend: Callable[[Tensor], Tensor] = lambda image: image,
+    overlap: float = OVERLAP,
 ) -> StoredCases:
     """`extend` adds the channels that a labeller needs."""
     plan, files = model.card.plan, list[Path]()
     folder.mkdir(parents=True, exist_ok=True)
     kind = torch.uint8 if len(plan.labels) < 255 else torch.int32
     for image in images:
-        blocks = tiled(model, extend(image) if extend else image)
+        blocks = tiled(model, extend(image), overlap)
         classes = torch.cat([likeliest(block - 0.5, plan)[:, 0].to(kind) for block in blocks])
         files.append(folder / f"{len(files)}.safetensors")
         save_file(case_tensors(image, classes.cpu().numpy(), plan), files[-1])

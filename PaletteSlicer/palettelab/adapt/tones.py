@@ -16,9 +16,8 @@ from palettelab.tensors.primitives import send
 
 CURVES = 24
 KNOTS = 256
-HEATS = ((3, 12), (6, 5))  # further batches to see, and the curves that remain
-TEMPERATURE = 0.1  # a curve that agrees this much less than another has 1/e of its vote
-LENIENCE = 0.5  # added to the logits of the foreground, which a model misses on scans that are new to it
+HEATS = ((2, 12), (5, 6))  # further batches to see, and the curves that remain
+SURE = 0.02  # a patch in which the vote so far gives no object this chance is shown to no more curves
 
 
 def with_ranks(image: Tensor) -> Tensor:
@@ -56,7 +55,7 @@ def candidates(mean: float, sd: float) -> list[Tone]:
 
 
 def best_tones(model: Model, cases: StoredCases) -> list[tuple[Tone, float]]:
-    """The curves under which the model agrees most with itself, each with its share of the vote."""
+    """The curves under which the model agrees most with itself, with votes in proportion to the odds of it."""
     count = sum(batches for batches, _ in HEATS)
     drawn = some_patches(cases, model, count, lambda case: replace(case, image=with_ranks(case.image)))
     patches = [drawn[at][0] for at in np.random.default_rng(0).permutation(count)]
@@ -68,22 +67,25 @@ def best_tones(model: Model, cases: StoredCases) -> list[tuple[Tone, float]]:
         seen, patches = patches[:batches], patches[batches:]
         sums = {at: so_far + overlaps(model, map(tones[at], seen)) for at, so_far in sums.items()}
         sums = dict(sorted(sums.items(), key=lambda item: -agreement(item[1]))[:remaining])
-    weights = torch.tensor([agreement(each) / TEMPERATURE for each in sums.values()]).softmax(0)
+    weights = torch.tensor(list(map(agreement, sums.values()))).logit(1e-6).softmax(0)
     return [(tones[at], weight) for at, weight in zip(sums, weights.tolist(), strict=True)]
 
 
 def vote(model: Model, tones: Sequence[tuple[Tone, float]]) -> Labeller:
     """Labels patches `with_ranks`. Each curve sees them mirrored in another way."""
     plan, axes = model.card.plan, mirrored_axes(model.card)
+    objects = slice(0 if plan.regions else 1, None)
 
     def logits(patches: Tensor) -> Tensor:
-        mean = torch.zeros((), device=patches.device)
-        for turn, (tone, share) in enumerate(tones):
-            flips, images = [axis for bit, axis in enumerate(axes[::-1]) if turn >> bit & 1], tone(patches)
-            seen = moved(model, images, flips) if turn else probabilities_of(model.logits(images), plan)
-            mean = mean + share * seen
-        found = mean.logit(1e-6) if plan.regions else mean.clamp_(min=1e-6).log_()
-        found[:, 0 if plan.regions else 1 :] += LENIENCE
-        return found
+        mean, counted = probabilities_of(model.logits(tones[0][0](patches)), plan), tones[0][1]
+        open_ = torch.arange(len(patches), device=patches.device)
+        for turn, (tone, share) in enumerate(tones[1:], 1):
+            flips = [axis for bit, axis in enumerate(axes[::-1]) if turn >> bit & 1]
+            counted += share
+            mean[open_] = mean[open_].lerp(moved(model, tone(patches[open_]), flips), share / counted)
+            open_ = open_[mean[open_, objects].flatten(1).amax(1) > SURE]
+            if not len(open_):
+                break
+        return mean.logit(1e-6) if plan.regions else mean.log()
 
     return Labeller.of(model, logits)

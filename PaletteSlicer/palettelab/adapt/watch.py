@@ -13,7 +13,7 @@ from palettelab.segment.cases import StoredCases
 from palettelab.segment.loss import membership
 from palettelab.segment.model import Model, Signs
 
-BATCHES = 6
+BATCHES = 5
 VOLUME_FACTOR = 2.5
 FEWEST_VOXELS = 100  # below which an output's volume says little
 SEPARATION_SHARE = 0.5

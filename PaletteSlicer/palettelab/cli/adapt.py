@@ -20,7 +20,7 @@ def adapt(
     method: Annotated[
         str, typer.Option(help="tone-vote, mp-uda, fixed-prototypes or entropy.")
     ] = "tone-vote",
-    steps: Annotated[int | None, typer.Option(min=1, help="By default, 12% of the model's own.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="By default, 6% of the model's own.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
