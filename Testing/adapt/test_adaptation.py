@@ -51,13 +51,14 @@ def test_an_inverted_contrast_is_learnt_without_its_labels(cli, source, target, 
         labels.write_bytes(b"opening this would fail")
     result = cli("adapt", source, target, "--steps", 120, "-o", tmp_path / "adapted")
     assert result.code == 0 and "no sign of collapse" in result.out
-    image, labels = phantom(9, SHAPE, "T2w")
-    unseen = [pl.read(save(tmp_path / "unseen.nii", image))]
-    before, after = (
-        pl.score(segment([load_model(folder, CPU)], unseen).labels.array, labels, (2, 2, 2))[0]["dice"]
-        for folder in (source, tmp_path / "adapted")
-    )
-    assert before < 0.3 and after > 0.8
+
+    def dice(model, contrast):
+        image, labels = phantom(9, SHAPE, contrast)
+        found = segment([load_model(model, CPU)], [pl.read(save(tmp_path / "unseen.nii", image))])
+        return pl.score(found.labels.array, labels, (2, 2, 2))[0]["dice"]
+
+    before, after, at_home = dice(source, "T2w"), dice(tmp_path / "adapted", "T2w"), dice(source, "T1w")
+    assert before < 0.1 and at_home > 0.7 and after - before > 2 / 3 * (at_home - before)
     assert list(pd.read_csv(tmp_path / "adapted/adaptation.csv")["step"]) == [0, 30, 60, 90, 120]
 
 

@@ -25,7 +25,7 @@ PAIRS = [
 
 
 def run_pair(cohort: Path, source: str, target: str, folder: Path) -> pd.DataFrame:
-    """Each arm's Dice on the target, and its share of the source's time. A third of the subjects is tested."""
+    """Each arm's Dice on the target, for a third of the subjects, and its share of the source's time."""
     study, results = folder / "study.yaml", folder / "results"
     if not study.exists():
         write_preset("adaptation", cohort, study, contrasts=[source], budget="quick", target=target)

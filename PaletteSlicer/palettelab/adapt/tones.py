@@ -55,7 +55,7 @@ def candidates(mean: float, sd: float) -> list[Tone]:
 
 
 def best_tones(model: Model, cases: StoredCases) -> list[tuple[Tone, float]]:
-    """The curves under which the model agrees most with itself, with votes in proportion to the odds of it."""
+    """The curves under which the model agrees most with itself, with votes by the odds of that."""
     count = sum(batches for batches, _ in HEATS)
     drawn = some_patches(cases, model, count, lambda case: replace(case, image=with_ranks(case.image)))
     patches = [drawn[at][0] for at in np.random.default_rng(0).permutation(count)]

@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from palettelab.files import UserError
 from palettelab.files.atomic import PARTIAL, is_vacant
+from palettelab.files.errors import naming
 from palettelab.files.progress import Progress
 from palettelab.segment.model import CARD, read_card
 
@@ -29,7 +30,7 @@ class Making(ABC):
         work = folder / WORK
         if not self.is_in(folder):
             work.mkdir(parents=True, exist_ok=True)
-            with FileLock(work / "lock"):
+            with naming(folder), FileLock(work / "lock"):
                 if not self.is_in(folder):  # another process may have held the lock to make this very model
                     self.require_room(folder)
                     self._fit(folder, work / f"{self.key}.safetensors", cache or work, device, progress)
