@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from palettelab.cli.early import small_enough
 from palettelab.cli.options import Output, app
 
 if TYPE_CHECKING:
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 def compare(
     scores: Annotated[
         list[Path],
-        typer.Argument(metavar="SCORES.csv...", help="Tables of scores, or the folders of studies."),
+        typer.Argument(
+            metavar="SCORES.csv...",
+            help="Tables of scores, or the folders of studies.",
+            callback=small_enough,
+        ),
     ],
     against: Annotated[str, typer.Option(metavar="ARM", help="The reference arm.")],
     output: Output,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import palettelab
+from palettelab.cli.early import sound_yaml
 
 app = typer.Typer(
     add_completion=False,
@@ -18,7 +19,10 @@ app = typer.Typer(
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write to.")]
 Cohort = Annotated[Path, typer.Argument(help="A BIDS folder, an nnU-Net raw folder or a CSV.")]
 Recipe = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="One that `palettelab recipes` lists, or a file.")
+    str,
+    typer.Option(
+        metavar="NAME|FILE", help="One that `palettelab recipes` lists, or a file.", callback=sound_yaml
+    ),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random draw.")]

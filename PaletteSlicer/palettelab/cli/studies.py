@@ -9,6 +9,7 @@ import typer
 
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
+from palettelab.cli.early import sound_yaml
 from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
 from palettelab.files import UserError
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 @app.command()
 def study(
     study_file: Annotated[
-        Path, typer.Argument(metavar="STUDY.yaml", help="The cohort, arms, folds and seeds.")
+        Path,
+        typer.Argument(metavar="STUDY.yaml", help="The cohort, arms, folds and seeds.", callback=sound_yaml),
     ],
     output: Output,
     device: Annotated[
@@ -28,7 +30,9 @@ def study(
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once on this machine.")] = None,
     site: Annotated[
         Path | None,
-        typer.Option(metavar="SITE.yaml", help="Submit to the Slurm cluster that this describes."),
+        typer.Option(
+            metavar="SITE.yaml", help="Submit to the Slurm cluster that this describes.", callback=sound_yaml
+        ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the runs, with their cost.")] = False,
     json: Json = False,
@@ -134,6 +138,7 @@ def texture(
         list[str] | None,
         typer.Option(
             metavar="NAME|FILE",
+            callback=sound_yaml,
             help="A recipe to measure; repeat it for more. The first is the reference of the tests. "
             "By default: palette and its eight rivals.",
         ),
