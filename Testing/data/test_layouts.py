@@ -199,3 +199,14 @@ def test_bids_visits_and_runs_keep_to_their_own_labels(tmp_path):
     assert [found[name] for name in scans] == [labels[0], labels[1], labels[1], labels[2], None]
     moved = cohort_of(tmp_path, ["sub-008/anat/sub-007_ses-5_T1w.nii"])
     assert "folder of another subject" in moved.problems[0]
+
+
+def test_a_dicom_series_is_one_scan(tmp_path):
+    series = [f"{folder}/{n}.dcm" for folder in ("p1/t1_mprage", "p1/FLAIR sag", "p2/CT") for n in (1, 2)]
+    assert rows(cohort_of(tmp_path, [*series, "p2/Segmentation.seg.nrrd"])) == [
+        "p1/FLAIR sag p1 FLAIR -",
+        "p1/t1_mprage p1 t1-mprage -",
+        "p2/CT p2 CT p2/Segmentation.seg.nrrd",
+    ]
+    with pytest.raises(pl.UserError, match="this is one image"):
+        read_cohort(tmp_path / "p2/CT")

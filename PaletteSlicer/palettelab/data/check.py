@@ -138,18 +138,18 @@ def inspect_cohort(cohort: Cohort, needs_labels: bool = True) -> CheckedCohort:
     """Unless labels are needed, a scan without them, or with empty ones, is no fault."""
     path = cohort.path
     inspections = [Inspection(scan, ignore=cohort.ignore, cohort=path) for scan in cohort.scans]
-    sharing = defaultdict(list)
+    sharing, has_labels = defaultdict(list), needs_labels and bool(cohort.labelled)
     for found in inspections:
         sharing[found.scan.subject, found.scan.labels or found.scan.image].append(found)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        list(pool.map(lambda group: _inspect(group, needs_labels), sharing.values()))
+        list(pool.map(lambda group: _inspect(group, has_labels), sharing.values()))
     errors = [*cohort.problems, *(error for i in inspections for error in i.errors), *repeats(inspections)]
     warnings = [*cohort.warnings, *(warning for i in inspections for warning in i.warnings)]
     if not cohort.scans:
         errors.append(f"{path}: no scans were found.")
     elif needs_labels and not cohort.labelled:
         place = " (in the column 'labels')" * path.is_file()
-        errors.append(f"{path}: no scan has a label file{place}.")
+        errors.append(f"{path}: no scan has a label file{place}, which training needs.")
     elif needs_labels and not errors and not any(i.labels for i in inspections):
         errors.append(f"{path}: every label file is empty.")
     if cohort.splits and needs_labels and cohort.scans:

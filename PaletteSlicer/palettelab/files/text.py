@@ -64,7 +64,8 @@ def parse_json(path: Path, largest: int = LARGEST_TEXT) -> Any:
         raise
     except json.JSONDecodeError as error:
         hint = " Write paths with forward slashes." * ("escape" in error.msg)
-        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        whole = text.rstrip()
+        cut = error.pos >= len(whole) or not whole.endswith(("}", "]"))
         hint += " Was the file cut short?" * cut
         raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
     except RecursionError:

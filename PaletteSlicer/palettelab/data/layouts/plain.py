@@ -30,7 +30,7 @@ class _File:
 def read_plain(root: Path) -> Cohort:
     cohort = Cohort(root)
     scans, labels = _files(root)
-    own_scans, own_labels = defaultdict(list), defaultdict(list)
+    own_scans, own_labels = (defaultdict[tuple[str, ...], list[_File]](list) for _ in range(2))
     for files, own in ((scans, own_scans), (labels, own_labels)):
         for file in files:
             own[file.name.key].append(file)
