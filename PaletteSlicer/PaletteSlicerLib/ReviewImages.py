@@ -1,8 +1,5 @@
-"""A review's images, through the SimpleITK that Slicer ships with. A thread can run all of it."""
+"""A review's images, read without the backend. A thread can run all of it."""
 
-import gzip
-import math
-import zlib
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -11,9 +8,12 @@ from typing import Any
 import numpy as np
 import SimpleITK
 
-from palettelab.files import UserError, require_file
+from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.metrics.labelmaps import as_labels, bounding_box
+from palettelab.formats import read_image, read_label_image
+from palettelab.formats.nifti import same_places, write_nifti
+from palettelab.formats.stored import LPS
+from palettelab.metrics.labelmaps import bounding_box
 from palettelab.review import overlays
 from palettelab.review.overlays import Overlay
 from palettelab.review.worklist import Case, Worklist
@@ -24,31 +24,28 @@ MOST_OTHERS = 3
 
 @dataclass(frozen=True)
 class Scan:
-    """Voxels indexed (k, j, i), with ITK's geometry and nothing else of the file's header."""
+    """Voxels indexed (k, j, i), with their grid and nothing else of the file's header."""
 
     array: np.ndarray
-    origin: tuple[float, ...]
-    spacing: tuple[float, ...]
-    direction: tuple[float, ...]
+    ijkToRas: np.ndarray
 
     @property
-    def ijkToRas(self) -> np.ndarray:
-        matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = np.reshape(self.direction, (3, 3)) * self.spacing, self.origin
-        return np.diag([-1, -1, 1, 1]) @ matrix
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.ijkToRas[:3, :3], axis=0)
 
     @property
     def sliceAxis(self) -> int:
         """Of i, j and k: the one across the plane in which thick slices were acquired, or else the axial."""
         thickness = np.where(np.array(self.array.shape[::-1]) == 1, np.inf, self.spacing)
         isThick = thickness.max() > 1.5 * thickness.min()
-        return int(thickness.argmax() if isThick else np.abs(self.direction[6:]).argmax())
+        return int(thickness.argmax() if isThick else np.abs(self.ijkToRas[2, :3] / self.spacing).argmax())
 
     def image(self, array: np.ndarray) -> Any:
         image = sitk.GetImageFromArray(array, isVector=False)
-        image.SetOrigin(self.origin)
-        image.SetSpacing(self.spacing)
-        image.SetDirection(self.direction)
+        ijkToLps = LPS @ self.ijkToRas
+        image.SetOrigin(ijkToLps[:3, 3].tolist())
+        image.SetSpacing(self.spacing.tolist())
+        image.SetDirection((ijkToLps[:3, :3] / self.spacing).ravel().tolist())
         return image
 
 
@@ -74,36 +71,21 @@ class LoadedCase:
 
 
 def readScan(path: Path) -> Scan:
-    require_file(path)
-    try:
-        image = sitk.ReadImage(str(path))
-        if image.HasMetaDataKey("vox_offset"):
-            _requireWhole(path, image)
-    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error):
-        raise UserError(f"{path}: the file is damaged, or is not a NIfTI, NRRD or MetaImage file.") from None
-    if image.GetDimension() == 2:
-        image = sitk.JoinSeries(image)
-    if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
-        raise UserError(f"{path}: has several values in each voxel, as a series or overlapping segments do.")
-    return Scan(sitk.GetArrayFromImage(image), image.GetOrigin(), image.GetSpacing(), image.GetDirection())
-
-
-def _requireWhole(path: Path, image: Any) -> None:
-    """ITK reads a NIfTI that was cut short without a word."""
-    size = len(gzip.decompress(path.read_bytes())) if path.suffix.lower() == ".gz" else path.stat().st_size
-    voxelBytes = math.prod(image.GetSize()) * int(image.GetMetaData("bitpix")) // 8
-    if size < float(image.GetMetaData("vox_offset")) + voxelBytes:
-        raise EOFError
+    image = read_image(path)
+    array = image.array.astype(np.float32) if image.array.dtype == float else image.array
+    return Scan(np.ascontiguousarray(array.T), image.affine)
 
 
 def readLabels(path: Path, onto: Scan) -> np.ndarray:
     """The labels on a scan's grid, matched in world space."""
-    found = readScan(path)
-    labels = as_labels(found.array, str(path))
-    if labels.shape == onto.array.shape and np.allclose(found.ijkToRas, onto.ijkToRas, rtol=0, atol=1e-4):
+    stored = read_label_image(path)
+    labels = np.ascontiguousarray(stored.array.T)
+    if labels.shape == onto.array.shape and same_places(stored.affine, onto.ijkToRas, stored.array.shape):
         return labels
     grid = onto.image(np.zeros(onto.array.shape, np.uint8))
-    moved = sitk.Resample(found.image(labels), grid, sitk.Transform(), sitk.sitkNearestNeighbor)
+    moved = sitk.Resample(
+        Scan(labels, stored.affine).image(labels), grid, sitk.Transform(), sitk.sitkNearestNeighbor
+    )
     aligned = sitk.GetArrayFromImage(moved)
     if labels.any() and not aligned.any():
         raise UserError(f"{path}: its labels lie outside the scan.")
@@ -139,11 +121,7 @@ def loadCase(worklist: Worklist, case: Case) -> LoadedCase:
 
 def writeScan(path: Path, grid: Scan, array: np.ndarray) -> None:
     with staged_files(path.parent) as stage:
-        try:
-            sitk.WriteImage(grid.image(array), str(stage / path.name))
-            readScan(stage / path.name)  # ITK does not always notice a full disk
-        except (RuntimeError, UserError):
-            raise UserError(f"{path}: this file could not be written. Is the disk full?") from None
+        write_nifti(stage / path.name, array.T, grid.ijkToRas)
 
 
 def rewriteCase(case: Case, coded: Case) -> None:

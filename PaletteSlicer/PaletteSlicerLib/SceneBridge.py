@@ -9,6 +9,8 @@ import vtk
 from slicer.i18n import tr as _
 
 from palettelab.files import UserError
+from palettelab.formats.segments import Segment, flatten
+from palettelab.metrics.labelmaps import as_labels
 
 
 def exportVolume(volume: Any, path: Path) -> dict[str, Any]:
@@ -29,19 +31,15 @@ def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, 
         raise UserError(
             _("{name}: its segments cannot be turned into labels.").format(name=segmentation.GetName())
         )
-    # A file's own values are kept, since each label's draw follows from its value. Layers may repeat them.
-    values = [segments.GetSegment(segmentId).GetLabelValue() for segmentId in ids]
-    if len(set(values)) < len(values):
-        values = list(range(1, len(values) + 1))
-    idArray, valueArray = vtk.vtkStringArray(), vtk.vtkIntArray()
-    for segmentId, value in zip(ids, values, strict=True):
-        idArray.InsertNextValue(segmentId)
-        valueArray.InsertNextValue(value)
-    merged = slicer.vtkOrientedImageData()
-    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
-        segmentation, volume, idArray, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, valueArray
-    )
-    labels = _onWholeGrid(merged, volume)
+    # A file's own values are kept, since each label's draw follows from its value.
+    layered = [
+        (segments.GetLayerIndex(one), Segment(one, segments.GetSegment(one).GetLabelValue())) for one in ids
+    ]
+    layers = [
+        _merged(segmentation, volume, [one for at, one in layered if at == layer])
+        for layer in range(segments.GetNumberOfLayers())
+    ]
+    labels = layers[0] if len(layers) == 1 else flatten(layers, layered, segmentation.GetName())[0]
     if not labels.any() and any(_hasVoxels(segments.GetSegment(segmentId)) for segmentId in ids):
         message = _("{name}: its segments lie outside {volume}.")
         raise UserError(message.format(name=segmentation.GetName(), volume=volume.GetName()))
@@ -78,6 +76,18 @@ def _export(array: np.ndarray, grid: Any, name: str, path: Path) -> dict[str, An
     matrix = vtk.vtkMatrix4x4()
     grid.GetIJKToRASMatrix(matrix)
     return {"file": str(path), "affine": slicer.util.arrayFromVTKMatrix(matrix).tolist(), "name": name}
+
+
+def _merged(segmentation: Any, volume: Any, segments: list[Segment]) -> np.ndarray:
+    """Segments of one layer, named by their ids, on the volume's grid."""
+    ids, values, merged = vtk.vtkStringArray(), vtk.vtkIntArray(), slicer.vtkOrientedImageData()
+    for segment in segments:
+        ids.InsertNextValue(segment.name)
+        values.InsertNextValue(segment.value)
+    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
+        segmentation, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, values
+    )
+    return as_labels(_onWholeGrid(merged, volume), segmentation.GetName())
 
 
 def _voxels(image: Any) -> np.ndarray | None:

@@ -18,6 +18,7 @@ from palettelab.augment.transform import Context, Intensity, Spatial, Transform,
 from palettelab.augment.transforms.call import Call
 from palettelab.augment.transforms.palette import RegionFill
 from palettelab.files import UserError
+from palettelab.metrics.labelmaps import ROUNDING
 from palettelab.tensors.primitives import finite, stack
 
 
@@ -69,6 +70,8 @@ class Pipeline:
             seed = int(torch.randint(2**62, ()))
         context = Context(steps, label_pairs(pairs), None, fill, hu_per_unit, on_stage, ignore)
         given = labels
+        if labels is not None and labels.is_floating_point():
+            labels = _whole(labels)
         if labels is not None and labels.dtype in (torch.uint16, torch.uint32, torch.uint64):
             labels = labels.int()  # torch can do little else with these types
         # A caller's mixed precision would otherwise reach the convolutions.
@@ -171,6 +174,14 @@ def label_pairs(pairs: Iterable[tuple[int, int]] | None) -> tuple[tuple[int, int
     ) < 2 * len(listed):
         raise UserError(f"Pairs must be like [(1, 2), (3, 4)], with no label twice, not {pairs}.")
     return listed
+
+
+def _whole(labels: Tensor) -> Tensor:
+    """Rounding error is forgiven, as in files. Labels that were interpolated are not."""
+    rounded = labels.round()
+    if not (labels - rounded).abs_().amax() <= ROUNDING:
+        raise UserError("The labels are not whole numbers. Resample them by nearest neighbour.")
+    return rounded
 
 
 def _known(labels: Tensor | None, context: Context) -> Tensor | None:

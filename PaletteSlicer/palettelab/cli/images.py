@@ -43,6 +43,9 @@ def augment(
 
     Example: palettelab augment T1w.nii.gz --labels seg.nii.gz --recipe palette -n 5 --sheet -o variants
     """
+    from palettelab.data.preflight import require_within_limits
+
+    require_within_limits([image, labels])
     from palettelab.texture.export import augment_file
 
     with showing_progress() as progress:
@@ -80,6 +83,9 @@ def ngf(
 
     Example: palettelab ngf T1w.nii.gz variants/T1w_palette_seed0.nii.gz --map ngf.nii.gz
     """
+    from palettelab.data.preflight import require_within_limits
+
+    require_within_limits([source, variant])
     from palettelab.texture.export import ngf_of_files
 
     result = ngf_of_files(source, variant, map_file)

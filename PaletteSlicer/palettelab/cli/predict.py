@@ -1,5 +1,6 @@
 """The command that segments new scans."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,11 @@ import typer
 
 from palettelab.cli.console import showing_progress
 from palettelab.cli.options import Device, Output, app
+
+
+class Format(StrEnum):
+    nifti = "nii.gz"
+    segmentation = "seg.nrrd"
 
 
 @app.command()
@@ -29,12 +35,18 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Also write a map per label.")
     ] = False,
+    file_format: Annotated[
+        Format, typer.Option("--format", help="seg.nrrd has names, colours and overlapping regions.")
+    ] = Format.nifti,
     device: Device = "auto",
 ) -> None:
     """Segment scans, each on its own grid, and list volumes and uncertainty.
 
     Example: palettelab predict model T2w.nii.gz CT.nii.gz -o predictions
     """
+    from palettelab.data.preflight import require_within_limits
+
+    require_within_limits(images)
     from palettelab.segment.predict import predict as predict_files
     from palettelab.study.manifest import models_of
 
@@ -48,6 +60,7 @@ def predict(
             output,
             contrasts=contrast or (),
             probabilities=probabilities,
+            ending=f".{file_format}",
             device=device,
             progress=progress,
         )

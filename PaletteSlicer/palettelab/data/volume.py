@@ -1,6 +1,5 @@
 """A scan or label map in memory, and its file."""
 
-import logging
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -11,13 +10,11 @@ from nibabel import orientations
 
 from palettelab.files.images import IMAGE_ENDINGS as IMAGE_ENDINGS
 from palettelab.files.images import is_segmentation
-from palettelab.formats import open_image, read_image
-from palettelab.formats.nifti import same_places
+from palettelab.formats import open_image, read_image, read_label_image
+from palettelab.formats.nifti import write_nifti
 from palettelab.formats.seg_nrrd import write_segmentation
 from palettelab.formats.segments import Segment
-from palettelab.metrics.labelmaps import as_labels
 
-log = logging.getLogger(__name__)
 _RAS = orientations.axcodes2ornt("RAS")
 
 
@@ -55,13 +52,11 @@ def read(path: str | PathLike[str]) -> Volume:
 
     `scan.nii.gz@2` is one volume of a 4-D file, counted from 0.
     """
-    image = read_image(Path(path))
-    return Volume(image.array, image.affine, str(Path(path)), image.header, image.segments)
+    return Volume(**vars(read_image(Path(path))), name=str(Path(path)))
 
 
 def read_labels(path: Path) -> Volume:
-    volume = read(path)
-    return replace(volume, array=as_labels(volume.array, volume.name))
+    return Volume(**vars(read_label_image(path)), name=str(path))
 
 
 def count_volumes(path: Path) -> int:
@@ -73,8 +68,10 @@ def write(path: Path, volume: Volume) -> None:
     """Write a .seg.nrrd with the volume's segments, or NIfTI with the header that it was read with."""
     if is_segmentation(path):
         write_segmentation(path, volume.array, volume.affine, volume.segments)
+    elif volume.header:
+        nib.save(_with_header(volume, volume.header), path)
     else:
-        nib.save(_with_header(volume, volume.header) if volume.header else _with_new_header(volume), path)
+        write_nifti(path, volume.array, volume.affine)
 
 
 def _with_header(volume: Volume, stored: bytes) -> nib.Nifti1Image:
@@ -84,16 +81,3 @@ def _with_header(volume: Volume, stored: bytes) -> nib.Nifti1Image:
     header["magic"] = header.single_magic
     array = volume.array.reshape(header.get_data_shape()[:3], order="F")
     return kind(array, None, header, dtype=array.dtype)
-
-
-def _with_new_header(volume: Volume) -> nib.Nifti1Image:
-    image = nib.Nifti1Image(volume.array, volume.affine, dtype=volume.array.dtype)
-    image.set_qform(volume.affine, code="scanner")
-    if not same_places(volume.affine, image.get_qform(), (*volume.array.shape, 1)[:3]):
-        image.set_qform(None, code="unknown")
-        log.warning(
-            "%s: its grid is sheared, which Slicer opens from a .seg.nrrd but not from NIfTI.", volume.name
-        )
-    image.set_sform(volume.affine, code="scanner")
-    image.header.set_xyzt_units("mm")
-    return image

@@ -108,6 +108,8 @@ def _found(folder: Path, recursive: bool, above: set[Path]) -> Iterator[Path]:
             if image_ending(path) in IMAGE_ENDINGS:
                 yield path
             continue
+        if not os.access(path, os.R_OK | os.X_OK):
+            continue
         if is_series(path):
             yield path
         if recursive and path.resolve() not in above:

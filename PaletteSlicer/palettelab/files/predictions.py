@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import file_name, image_stem
+from palettelab.files.documents import file_name
 from palettelab.files.errors import UserError
+from palettelab.files.images import image_files, image_stem
+from palettelab.files.overwrites import require_no_strangers
 from palettelab.files.tables import read_table, write_table
 
 VOLUMES, PROBABILITIES = "volumes.csv", "probabilities"
@@ -43,19 +45,40 @@ def staged_predictions(
     earlier = _earlier_volumes(output)
     replaced = [row for row in earlier if row["prediction"] in images]
     rows = [row for row in earlier if row["prediction"] not in images]
-    for row in replaced:
-        if row["image"] != str((image := images[row["prediction"]]).resolve()):
+    _require_same_scans(output, images, earlier)
+    # An earlier model's maps would be taken for those of this prediction.
+    stale = {
+        path
+        for row in replaced
+        for prediction in [output / row["prediction"]]
+        for path in (probability_file(prediction, row["label"]), *slicer_files(prediction))
+    }
+    protected = {file.resolve() for path in inputs for file in image_files(path)}
+    with staged_files(output, protected) as stage:
+        yield stage, rows
+        if clash := next((path for path in stale if path.resolve() in protected), None):
+            raise UserError(f"{clash}: the output would replace this input. Choose another place.")
+        require_no_strangers(stage, output, {*stale, *(output / row["prediction"] for row in replaced)})
+        write_table(stage / VOLUMES, COLUMNS, rows)
+        for path in stale:
+            path.unlink(missing_ok=True)
+
+
+def _require_same_scans(output: Path, images: Mapping[str, Path], earlier: list[dict[str, Any]]) -> None:
+    """Names that differ only in letter case or format share their files, or their maps."""
+    by_stem = {image_stem(Path(name)).casefold(): name for name in images}
+    for row in earlier:
+        if not (name := by_stem.get(image_stem(Path(row["prediction"])).casefold())):
+            continue
+        if row["image"] != str(images[name].resolve()):
             raise UserError(
-                f"{image}: would replace {output / row['prediction']}, which is of {row['image']}. "
+                f"{images[name]}: would replace {output / row['prediction']}, which is of {row['image']}. "
                 "Choose another folder, or list the scans in a CSV."
             )
-    with staged_files(output, inputs) as stage:
-        yield stage, rows
-        write_table(stage / VOLUMES, COLUMNS, rows)
-        for row in replaced:  # an earlier model's maps would be taken for those of this prediction
-            prediction = output / row["prediction"]
-            for path in (probability_file(prediction, row["label"]), *slicer_files(prediction)):
-                path.unlink(missing_ok=True)
+        if name != row["prediction"]:
+            raise UserError(
+                f"{output}: has this scan's prediction as {row['prediction']}. Choose another folder."
+            )
 
 
 def _earlier_volumes(output: Path) -> list[dict[str, Any]]:

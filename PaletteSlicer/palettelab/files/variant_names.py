@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from palettelab.files.documents import file_name, image_stem, read_json, write_document
+from palettelab.files.documents import file_name, read_json, write_document
 from palettelab.files.errors import UserError
+from palettelab.files.images import image_stem
+from palettelab.files.overwrites import require_no_strangers
 
 AS_TRAINED = "_as-trained"
 STAGES = ("clusters", "cells", "fill", "label_remap")
@@ -45,14 +47,24 @@ class VariantNames:
             **{stage: f"stages/{name}_{stage}.nii.gz" for stage in STAGES},
         }
 
+    def are_of(self, output: Path, summary: dict[str, Any]) -> bool:
+        """Whether what `output` has under these names was made of the same voxels, not only the same name."""
+        earlier = output / self.summary
+        return earlier.is_file() and read_json(earlier).get("source_digest") == summary["source_digest"]
+
     def write_records(self, folder: Path, summary: dict[str, Any]) -> None:
-        """The summary, and a copy for each variant alone, which outlasts later runs with other seeds."""
+        """The summary, and a copy for each variant alone, which outlasts later runs with other seeds.
+
+        `folder` is the stage inside the output, and by now holds all else that is to move there.
+        """
         document = {"form": self.form, **summary}
         write_document(folder / self.summary, "variants", document)
         (folder / "recipes").mkdir(exist_ok=True)
         for variant in summary["variants"]:
             record = folder / "recipes" / f"{self.stem}_seed{variant['seed']}.json"
             write_document(record, "variants", {**document, "variants": [variant]})
+        if not self.are_of(folder.parent, summary):
+            require_no_strangers(folder, folder.parent)
 
 
 def choose_seeds(recipe: str, seed: int | None, count: int | None, labelled: bool) -> range:

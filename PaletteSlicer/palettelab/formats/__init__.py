@@ -3,27 +3,31 @@
 That process has no nibabel, and its SimpleITK reads neither NIfTI-2 nor MGZ, so those headers are read here.
 """
 
-from collections.abc import Iterable
+import logging
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from palettelab.files.images import (
     DICOM,
     NIFTI,
     image_ending,
-    is_image,
     is_segmentation,
     require_image,
     split_volume,
 )
-from palettelab.formats.dicom import open_dicom
+from palettelab.formats.dicom import open_dicom, slice_files
 from palettelab.formats.itk import open_itk
 from palettelab.formats.mgh import open_mgh
 from palettelab.formats.nifti import open_nifti
-from palettelab.formats.seg_nrrd import is_segmented, read_segmentation, read_segments
+from palettelab.formats.seg_nrrd import is_segmented, read_segmentation, read_segments, segments_named
 from palettelab.formats.segments import Segment
 from palettelab.formats.stored import Image, StoredImage, naming_damage
+from palettelab.metrics.labelmaps import as_labels
 
-__all__ = ["open_image", "read_image", "require_sound_headers", "segments_in"]
+log = logging.getLogger(__name__)
+__all__ = ["judge_header", "open_image", "read_image", "read_label_image", "segments_in"]
 
 
 def open_image(path: Path) -> StoredImage:
@@ -38,11 +42,13 @@ def open_image(path: Path) -> StoredImage:
         return open_mgh(file) if ending in (".mgz", ".mgh") else open_itk(file)
 
 
-def require_sound_headers(paths: Iterable[Path | None]) -> None:
-    """For a command to call before it imports torch. Paths that are not named as images are passed over."""
-    for path in paths:
-        if path and is_image(path):
-            open_image(path)
+def judge_header(path: Path) -> None:
+    """As `open_image` does, but of a DICOM series only by the first slice, since each has a header."""
+    file = split_volume(path)[0]
+    if file.is_dir() or image_ending(path) == DICOM:
+        slice_files(file)
+    else:
+        segments_named(open_image(path))
 
 
 def read_image(path: Path) -> Image:
@@ -51,6 +57,15 @@ def read_image(path: Path) -> Image:
     if is_segmented(stored) and split_volume(path)[1] is None:
         return read_segmentation(stored)
     return Image(stored.volume(path), stored.affine, header=stored.header)
+
+
+def read_label_image(path: Path) -> Image:
+    image = read_image(path)
+    array = image.array
+    if array.dtype.kind == "f" and np.isnan(array.min()):  # as SPM leaves them around a resliced mask
+        log.warning("%s: has NaN voxels, which are taken as background.", path)
+        array[np.isnan(array)] = 0
+    return replace(image, array=as_labels(array, str(path)))
 
 
 def segments_in(path: Path) -> tuple[Segment, ...]:

@@ -66,13 +66,18 @@ def open_dicom(path: Path) -> StoredImage:
     return StoredImage(path, (*size[:2], size[2] * len(places)), len(places[0]), LPS @ affine, load)
 
 
-def _series(path: Path) -> list[_Slice]:
+def slice_files(path: Path) -> list[Path]:
+    """Of every series in the folder, which together are held to the limit on voxels."""
     files = [file for file in image_files(path) if _is_scan(file)]
     if not files or not (path.is_dir() or path in files):
         raise UserError(f"{path}: this DICOM is not a scan. Export structures or segments as .seg.nrrd.")
     require_within_limit((*_slice(files[0]).reader.GetSize()[:2], len(files)), path)
+    return files
+
+
+def _series(path: Path) -> list[_Slice]:
     groups: dict[str, list[list[_Slice]]] = defaultdict(list)
-    for one in map(_slice, files):
+    for one in map(_slice, slice_files(path)):
         stacks = groups[one.tag(_SERIES)]
         if stack := next((stack for stack in stacks if stack[0].is_like(one)), None):
             stack.append(one)

@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, placed where Slicer places them."""
 
+import gzip
 import logging
 import math
 import struct
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from palettelab.files import UserError
 from palettelab.formats.stored import StoredImage, first_bytes, not_intensities, read_block
 
 log = logging.getLogger(__name__)
@@ -74,6 +76,36 @@ def open_nifti(file: Path) -> StoredImage:
     return StoredImage(file, shape, count, affine, load, header=raw[:size])
 
 
+def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
+    """NIfTI-1 with nothing in its header but the grid. A qform cannot hold a shear, and is then left out."""
+    if max(array.shape) >= 2**15:
+        raise UserError(f"{path.name}: NIfTI holds up to {2**15 - 1:,} voxels along an axis.")
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    third = -1 if np.linalg.det(affine[:3, :3]) < 0 else 1
+    vector = _quaternion(affine[:3, :3] / (spacing * (1, 1, third)))
+    qform = affine.astype(float)
+    qform[:3, :3] = _rotation(vector, 0) * spacing * (1, 1, third)
+    if not (fits := same_places(affine, qform, (*array.shape, 1)[:3])):
+        log.warning("The grid is sheared. Slicer opens such a grid from a .seg.nrrd, but not from NIfTI.")
+    fields = {
+        "dim": (array.ndim, *array.shape, *[1] * (7 - array.ndim)),
+        "datatype": [next(code for code, kind in _TYPES.items() if kind == array.dtype.str[1:])],
+        "pixdim": (third, *spacing),
+        "start": [352],
+        "scaling": (1, 0),
+        "units": [2],
+        "codes": (_SCANNER * fits, _SCANNER),
+        "qform": (*vector, *affine[:3, 3]),
+        "sform": affine[:3].ravel(),
+    }
+    header = bytearray(struct.pack("<i68xh270x4s4x", 348, 8 * array.itemsize, b"n+1"))  # size, bitpix, magic
+    for name, values in fields.items():
+        offset, layout = _FIELDS[name][348]
+        struct.pack_into(f"<{layout}", header, offset, *values)
+    data = bytes(header) + array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes("F")
+    path.write_bytes(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
+
+
 def is_sheared(affine: np.ndarray) -> bool:
     """By ITK's measure. Slicer then ignores a NIfTI file's sform."""
     directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
@@ -114,6 +146,14 @@ def _placement(fields: dict[str, Any], shape: Sequence[int], precision: float, f
         log.warning("%s: its sform has another voxel size than its pixdim, which counts, as in Slicer.", file)
         sform[:3, :3] *= np.where(differs, stated / lengths, 1)
     return sform
+
+
+def _quaternion(rotation: np.ndarray) -> list[float]:
+    """The vector part of the nearest rotation's, by Bar-Itzhack's eigenvector."""
+    trace, skew = np.trace(rotation), (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    matrix = np.block([[trace, skew], [skew[:, None], rotation + rotation.T - trace * np.eye(3)]])
+    scalar, *vector = np.linalg.eigh(matrix)[1][:, -1].tolist()
+    return [-part if scalar < 0 else part for part in vector]
 
 
 def _rotation(vector: Sequence[float], precision: float) -> np.ndarray:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from palettelab.files import UserError
 from palettelab.formats.segments import Segment, flatten, overlap, segment_colour
-from palettelab.formats.stored import LPS, Image, StoredImage, naming_damage, require_within_limit
+from palettelab.formats.stored import LPS, Image, PastLimit, StoredImage, naming_damage, require_within_limit
 from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels, bounding_box
 
 _GEOMETRY = "Reference image geometry"
@@ -22,12 +21,16 @@ def is_segmented(stored: StoredImage) -> bool:
 
 def read_segments(stored: StoredImage) -> tuple[Segment, ...]:
     """From the header alone, unless there are several layers."""
-    return read_segmentation(stored).segments if stored.count > 1 else tuple(s for _, s in _layered(stored))
+    return (
+        read_segmentation(stored).segments
+        if stored.count > 1
+        else tuple(s for _, s in segments_named(stored))
+    )
 
 
 def read_segmentation(stored: StoredImage) -> Image:
     """On the grid of the scan that it was drawn on, if Slicer cropped it from that."""
-    layered = _layered(stored)
+    layered = segments_named(stored)
     volumes = stored.volumes(range(stored.count))
     layers = [as_labels(volumes[..., index], str(stored.file)) for index in range(stored.count)]
     if len(layers) > 1:
@@ -90,8 +93,8 @@ def _extent(shape: Sequence[int]) -> list[int]:
     return [edge for length in shape for edge in (0, length - 1)]
 
 
-def _layered(stored: StoredImage) -> list[tuple[int, Segment]]:
-    """Older files have a layer for each segment, and so name neither layers nor values."""
+def segments_named(stored: StoredImage) -> list[tuple[int, Segment]]:
+    """Each with its layer. Older files have a layer for each segment, and name neither layers nor values."""
     fields, layered = stored.fields, []
     for index in takewhile(lambda index: f"Segment{index}_ID" in fields, count()):
         key = f"Segment{index}_"
@@ -100,7 +103,7 @@ def _layered(stored: StoredImage) -> list[tuple[int, Segment]]:
             layer, value = int(fields.get(f"{key}Layer", index)), int(fields.get(f"{key}LabelValue", 1))
             colour = tuple(map(float, fields.get(f"{key}Color", "").split()))
         if not 0 < value <= LARGEST_LABEL:
-            raise UserError(
+            raise PastLimit(
                 f"{stored.file}: labels must run from 0 to {LARGEST_LABEL}, and '{name}' is {value}."
             )
         layered.append((layer, Segment(name, value, colour)))

@@ -44,7 +44,7 @@ def flatten(
     """
     index_at = {(layer, segment.value): index for index, (layer, segment) in enumerate(layered)}
     # Every combination of segments that occurs gets a code, one layer after another.
-    codes, groups = np.zeros(layers[0].shape, np.uint16, order="F"), [frozenset[int]()]
+    codes, groups = np.zeros_like(layers[0], np.uint16), [frozenset[int]()]
     for number, layer in enumerate(layers):
         where = layer.T != 0
         pairs, inverse = np.unique(
@@ -102,18 +102,21 @@ def match_by_name(ours: Sequence[Segment], theirs: Sequence[Segment]) -> dict[in
         return {}
     mine, known = _holders(ours), _holders(theirs)
     value_of = {names: value for value, names in known.items()}
-    fresh = count(max([*mine, *known]) + 1)
-    return {
-        value: value_of.get(names) or (next(fresh) if value in known else value)
-        for value, names in mine.items()
-    }
+    table = {value: value_of[names] for value, names in mine.items() if names in value_of}
+    fresh, taken = count(max([*mine, *known]) + 1), set(table.values())
+    for value in sorted(mine.keys() - table.keys()):
+        # Two names for one value, neither of them known to the other side, are spellings of one.
+        names = mine[value], known.get(value, frozenset())
+        stays = value not in taken and (not names[1] or len(names[0]) == len(names[1]) == 1)
+        table[value] = value if stays else next(fresh)
+    return table
 
 
-def renumbered(segments: Iterable[Segment], table: Mapping[int, int]) -> list[Segment]:
-    return [
+def renumbered(segments: Iterable[Segment], table: Mapping[int, int]) -> tuple[Segment, ...]:
+    return tuple(
         replace(one, value=table[one.value], shares=tuple(table[value] for value in one.shares))
         for one in segments
-    ]
+    )
 
 
 def _holders(segments: Sequence[Segment]) -> dict[int, frozenset[str]]:

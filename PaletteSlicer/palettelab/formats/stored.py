@@ -21,6 +21,10 @@ LPS = np.diag([-1.0, -1, 1, 1])  # to RAS, and back
 _CHUNK, _MOST_TRAILING = 2**20, 2**26
 
 
+class PastLimit(UserError):
+    """A header that promises more than the product takes."""
+
+
 @dataclass(frozen=True)
 class Image:
     """One volume that has been read."""
@@ -83,7 +87,7 @@ def dimensions(sizes: Sequence[int]) -> str:
 
 def require_within_limit(sizes: Sequence[int], file: Path) -> None:
     if math.prod(sizes) > MOST_VOXELS:
-        raise UserError(f"{file}: {dimensions(sizes)} voxels is past the limit of {MOST_VOXELS:,}.")
+        raise PastLimit(f"{file}: {dimensions(sizes)} voxels is past the limit of {MOST_VOXELS:,}.")
 
 
 def not_intensities(file: Path) -> UserError:

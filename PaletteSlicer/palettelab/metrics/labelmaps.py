@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from palettelab.files import UserError
 
 LARGEST_LABEL = 65_535
+ROUNDING = 1e-2  # how far from a whole number a label may be stored
 Box = tuple[slice, ...]
 
 
@@ -25,7 +26,7 @@ def as_labels(values: ArrayLike, name: str) -> np.ndarray:
     labels = array.astype(small)
     if array.dtype.kind == "f" and not np.array_equal(labels, array):
         labels = np.rint(array).astype(small)
-        if np.abs(labels - array).max() > 1e-2:
+        if np.abs(labels - array).max() > ROUNDING:
             raise UserError(f"{name}: the values are not whole numbers, so this is not a label map.")
     return labels
 

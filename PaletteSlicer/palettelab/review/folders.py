@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from palettelab.files import UserError
-from palettelab.files.documents import image_stem
+from palettelab.files.images import find_images, image_exists, image_stem, is_segmentation, split_volume
 from palettelab.files.predictions import PROBABILITIES, VOLUMES
 from palettelab.files.tables import read_table
+from palettelab.review.contents import by_segment_names, with_volumes
 from palettelab.review.worklist import REVIEWS, Case, Mask, Worklist
 
-ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _LABEL_ENDING = re.compile(r"((^|[_./-])(pred(iction)?|d?seg(mentation)?|mask|labels?|gt|ref))+$", re.I)
 _BIDS = re.compile(r"(sub-[^\W_]+)(?:_ses-[^\W_]+)?_(.+)")
 _CONTRAST = re.compile(r"(.+)[_-](\d{4}(?<=000\d)|t[12](?:w|c|n|f|ce|gd)?|flair|pdw?|adc|dwi|ct|pet)", re.I)
@@ -24,7 +24,8 @@ def folder_worklist(source: Path, scans: Path | None = None, references: Path | 
     cases, names = _predicted(source, scans) if (source / VOLUMES).is_file() else _listed(source, scans)
     if references:
         cases = _with_references(cases, references)
-    return Worklist(source.resolve().name, tuple(cases), names or _names(source, references, scans))
+    cases, drawn = by_segment_names(list(map(with_volumes, cases)))
+    return Worklist(source.resolve().name, tuple(cases), drawn | (names or _names(source, references, scans)))
 
 
 def _predicted(source: Path, scans: Path | None) -> tuple[list[Case], dict[int, str]]:
@@ -36,8 +37,9 @@ def _predicted(source: Path, scans: Path | None) -> tuple[list[Case], dict[int, 
     for name, row in {row.required("prediction"): row for row in rows}.items():
         stored = Path(row.required("image").replace("\\", "/"))
         image = (source / stored).resolve()
-        if not image.is_file():
-            image = _nearest(stored, moved[stored.name], row.where)
+        if not image_exists(image):
+            file = split_volume(stored)[0]
+            image = _nearest(file, moved[file.name], row.where).with_name(stored.name)
         subject, contrast = _split(image)
         doubt = None if math.isnan(value := row.number("case_uncertainty")) else value
         mask = Mask(source / name, source.resolve().name, uncertainty=doubt)
@@ -47,7 +49,7 @@ def _predicted(source: Path, scans: Path | None) -> tuple[list[Case], dict[int, 
         cases.append(Case(scan, row["subject"] or subject, contrast, image, (mask,)))
     if not cases:
         raise UserError(f"{source / VOLUMES}: lists no predictions.")
-    beside = [path for folder in {case.image.parent for case in cases} for path in _images(folder, "*")]
+    beside = [path for folder in {case.image.parent for case in cases} for path in _images(folder, False)]
     names = {int(row["label"]): row["label_name"] for row in rows if row["label"].isdecimal()}
     return _with_others(cases, beside), {value: name for value, name in names.items() if name}
 
@@ -80,7 +82,8 @@ def _listed(source: Path, scans: Path | None) -> tuple[list[Case], dict[int, str
             subject, contrast = _name(fitting[0].parent / "x", scans or source)[:-2], image_stem(fitting[0])
         others = tuple((_split(other)[1] or image_stem(other), other) for other in fitting[1:])
         mask = Mask(path, source.resolve().name)
-        cases.append(Case(_name(path, source), subject, contrast, fitting[0], (mask,), others=others))
+        scan = _name(path, source) + ".seg" * is_segmentation(path)  # stored verdicts are under this name
+        cases.append(Case(scan, subject, contrast, fitting[0], (mask,), others=others))
     if strays:
         raise UserError(
             f"{strays[0]}: no scan in {scans or source} has this name ({len(strays)} of {len(masks)} "
@@ -158,17 +161,14 @@ def _split(image: Path) -> tuple[str, str]:
     return (found[1], found[2]) if found else (image_stem(image), "")
 
 
-def _images(folder: Path, pattern: str = "**/*") -> list[Path]:
+def _images(folder: Path, recursive: bool = True) -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
     folder = folder.resolve()
     return [
         path
-        for path in sorted(folder.glob(pattern))
-        if path.name.lower().endswith(ENDINGS)
-        and not any(
-            p.startswith(".") or p in (REVIEWS, PROBABILITIES) for p in path.relative_to(folder).parts
-        )
+        for path in find_images(folder, recursive)
+        if not {REVIEWS, PROBABILITIES} & set(path.relative_to(folder).parts)
     ]
 
 
@@ -179,7 +179,7 @@ def _labels_in(folder: Path, only_named: bool) -> list[Path]:
 
 
 def _is_label(path: Path) -> bool:
-    return bool(_LABEL_ENDING.search(image_stem(path)))
+    return is_segmentation(path) or bool(_LABEL_ENDING.search(image_stem(path)))
 
 
 def _name(path: Path, folder: Path) -> str:

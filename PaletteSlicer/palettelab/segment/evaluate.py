@@ -1,7 +1,7 @@
 """Scores of one segmentation file against its reference."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,37 +9,73 @@ from typing import Any
 import numpy as np
 
 from palettelab.data.grids import image_onto, labels_onto, require_within, same_grid
+from palettelab.data.targets import Regions
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError
 from palettelab.files.predictions import PROBABILITIES, probability_file
-from palettelab.metrics import Score, score
+from palettelab.formats import segments_in
+from palettelab.formats.segments import label_names, match_by_name, overlap, regions_of, renumbered
+from palettelab.metrics import score
 from palettelab.metrics.labelmaps import label_values
+from palettelab.review.overlays import mapped
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(prediction: Path, reference: Path, hd95: str = "max-directed", **options: Any) -> list[Score]:
+def evaluate(
+    prediction: Path, reference: Path, hd95: str = "max-directed", **options: Any
+) -> list[dict[str, Any]]:
     """Compare in world space, on the reference's grid. The options are those of `score`."""
     true = read_labels(reference)
     predicted = read_aligned(prediction, true, options.get("ignore"))
+    if not options.get("regions") and true.segments and overlap([*true.segments, *predicted.segments]):
+        options["regions"] = segment_regions(regions_of(true.segments), predicted, true)
     keys = options.get("regions") or (label_values(true.array) if has_probabilities(prediction) else ())
-    files = {key: path for key in keys if (path := probability_file(prediction, key)).is_file()}
-    maps = ProbabilityMaps(files, true)
-    return score(predicted, true.array, true.spacing, hd95=hd95, probabilities=maps, **options)
+    maps = probability_maps(prediction, keys, predicted)
+    records = score(predicted.array, true.array, true.spacing, hd95=hd95, probabilities=maps, **options)
+    names: Mapping[Any, str] = label_names(predicted.segments) | label_names(true.segments)
+    return [{**one, "label_name": names.get(one["label"], "")} if names else dict(one) for one in records]
 
 
-def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> np.ndarray:
-    """The predicted labels on the reference's grid. Each must cover all of the other's labels."""
+def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> Volume:
+    """The predicted labels on the reference's grid. Each must cover all of the other's labels.
+
+    Where both have named segments, the prediction's get the values that their names have in the reference.
+    """
     predicted = read_labels(prediction)
     aligned = labels_onto(predicted, true)
     if not same_grid(predicted, true):
         require_within(replace(true, array=(true.array > 0) & (true.array != ignore)), predicted)
         log.warning("%s is not on the grid of %s; aligned in world space.", prediction, true.name)
-    return aligned.array
+    table = match_by_name(predicted.segments, true.segments)
+    if all(old == new for old, new in table.items()):
+        return aligned
+    array = mapped(aligned.array, list(table.items()))
+    return replace(aligned, array=array, segments=renumbered(predicted.segments, table))
+
+
+def segment_regions(regions: Regions, predicted: Volume, true: Volume) -> Regions:
+    """A region that is one of the reference's segments also gets the values that only its namesake has."""
+    own, ours = regions_of(true.segments), regions_of(predicted.segments)
+    return {
+        name: tuple(sorted({*members, *ours.get(name, ())}))
+        if name in own and set(own[name]) <= set(members)
+        else members
+        for name, members in regions.items()
+    }
 
 
 def has_probabilities(prediction: Path) -> bool:
     return (prediction.parent / PROBABILITIES).is_dir()
+
+
+def probability_maps(prediction: Path, keys: Iterable[int | str], aligned: Volume) -> "ProbabilityMaps":
+    """Those that there are. Their files have the values from before any matching by name."""
+    stored = segments_in(prediction) if aligned.segments and has_probabilities(prediction) else ()
+    own: dict[Any, Any] = {old.value: None for old in stored}
+    own |= {new.value: old.value for old, new in zip(stored, aligned.segments, strict=False)}
+    files = {key: probability_file(prediction, name) for key in keys if (name := own.get(key, key))}
+    return ProbabilityMaps({key: path for key, path in files.items() if path.is_file()}, aligned)
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,18 @@ import numpy as np
 
 from palettelab.data.channels import channel_names, stack_channels
 from palettelab.data.cohort import Cohort, Scan, name_scans
+from palettelab.data.label_names import add_segment_names
 from palettelab.data.layouts import read_cohort
 from palettelab.data.volume import read_labels
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import image_stem
+from palettelab.files.images import image_stem
 from palettelab.files.predictions import probability_file
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import read_table, spelling, write_table
 from palettelab.metrics import Score, score
 from palettelab.metrics.labelmaps import label_values
-from palettelab.segment.evaluate import ProbabilityMaps, read_aligned
+from palettelab.segment.evaluate import probability_maps, read_aligned, segment_regions
 from palettelab.segment.matching import images_in, listed, match_predictions
 
 log = logging.getLogger(__name__)
@@ -100,16 +101,18 @@ class _Scorer:
 
     def __call__(self, scan: Scan, prediction: Path | None) -> list[Score]:
         true = read_labels(scan.image) if scan.image == scan.labels else scan.load()[1]
+        options = {"labels": self.labels, "ignore": self.ignore, **self.options}
         maps: Mapping[Any, np.ndarray]
         if prediction is None:
             predicted = np.zeros_like(true.array)
             maps = dict.fromkeys(self.mapped, predicted)
         else:
-            predicted = read_aligned(prediction, true, self.ignore)
-            maps = ProbabilityMaps({key: probability_file(prediction, key) for key in self.mapped}, true)
-            for label in sorted(set(label_values(predicted)) - {*self.labels, self.ignore}):
+            aligned = read_aligned(prediction, true, self.ignore)
+            predicted, options["regions"] = aligned.array, segment_regions(options["regions"], aligned, true)
+            maps = probability_maps(prediction, self.mapped, aligned)
+            scored = {*self.labels, self.ignore}.union(*options["regions"].values())
+            for label in sorted(set(label_values(predicted)) - scored):
                 log.warning("The predicted label %d is not scored, as no reference has it.", label)
-        options = {"labels": self.labels, "ignore": self.ignore, **self.options}
         return score(predicted, true.array, true.spacing, probabilities=maps, **options)
 
 
@@ -127,6 +130,9 @@ def _references(
         scans = name_scans(cohort.scans) if contrast else {scan.subject: scan for scan in cohort.scans}
         if twice := [scan.image for scan in cohort.scans if stems[spelling(scan.subject)] > 1]:
             raise UserError(f"{path}: several label files have one name ({listed(twice)}). Keep one.")
+        add_segment_names(cohort)
+        if cohort.problems:
+            raise UserError("\n  ".join(cohort.problems))
         return cohort, scans, list(scans)
 
     cohort = read_cohort(path)

@@ -4,18 +4,21 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from palettelab.data.targets import region_values
 from palettelab.data.volume import read, write
 from palettelab.files import UserError
 from palettelab.files.predictions import probability_file, staged_predictions
 from palettelab.files.progress import Progress, silent
+from palettelab.formats.segments import Segment
 from palettelab.segment.inputs import cases_to_segment
 from palettelab.segment.model import ModelCard, load_model, read_card
-from palettelab.segment.predictor import Prediction, segment
+from palettelab.segment.predictor import Prediction, segment_within
 from palettelab.tensors.device import choose_device
 
 
@@ -26,25 +29,31 @@ def predict(
     *,
     contrasts: Sequence[str] = (),
     probabilities: bool = False,
+    ending: str = ".nii.gz",
+    outer: Sequence[Path] = (),
     device: str = "auto",
     progress: Progress = silent,
 ) -> list[Path]:
-    """Write `<name>_pred.nii.gz` for every case, or none if one cannot be read. Models are an ensemble."""
+    """Write `<name>_pred<ending>` for every case, or none if one cannot be read. Models are an ensemble.
+
+    The mask of the `outer` models replaces their outermost region, as in a study's arm with `outer_mask`.
+    """
     folders = [models] if isinstance(models, Path) else models
     cards = read_cards(folders)
     cases = {
-        f"{name}_pred.nii.gz": case for name, case in cases_to_segment(inputs, cards[0], contrasts).items()
+        f"{name}_pred{ending}": case for name, case in cases_to_segment(inputs, cards[0], contrasts).items()
     }
     chosen = choose_device(device)
-    ensemble = [load_model(folder, chosen) for folder in folders]
+    ensemble, masking = ([load_model(folder, chosen) for folder in group] for group in (folders, outer))
+    segments = segments_of(cards)
     images = {name: case.image for name, case in cases.items()}
     files = [path for case in cases.values() for path in (case.image, *case.channels)]
     with staged_predictions(output, images, files) as (stage, rows), ThreadPoolExecutor(1) as writer:
         writing = writer.submit(lambda: None)
         for done, (name, case) in enumerate(cases.items(), 1):
-            predicted = segment(ensemble, case.with_channels(read(case.image)), probabilities)
+            predicted = segment_within(masking, ensemble, case.with_channels(read(case.image)), probabilities)
             writing.result()
-            writing = writer.submit(_write, stage / name, predicted)
+            writing = writer.submit(_write, stage / name, predicted, segments)
             shared = {
                 "prediction": name,
                 "subject": case.subject,
@@ -91,8 +100,23 @@ def volume_rows(predicted: Prediction, cards: Sequence[ModelCard]) -> list[dict[
     ]
 
 
-def _write(path: Path, predicted: Prediction) -> None:
-    labels = predicted.labels
+def segments_of(cards: Sequence[ModelCard]) -> tuple[Segment, ...]:
+    """Everything that the models can find, so that a segment is there, with its value, even when empty."""
+    if not (regions := cards[0].plan.regions):
+        names = {label: name for card in cards for label, name in card.label_names.items()}
+        labels = sorted({label for card in cards for label in card.plan.labels})
+        return tuple(Segment(names.get(label) or f"Label {label}", label) for label in labels)
+    values, unused = region_values(regions), count(max(map(max, regions.values())) + 1)
+    segments = []
+    for index, (name, members) in enumerate(regions.items()):
+        # A region that its inner ones fill has no voxel to itself, and must not take one of their values.
+        value = next(unused) if values[index] in values[index + 1 :] else values[index]
+        segments.append(Segment(name, value, shares=tuple(sorted({*members} & {*values} - {value}))))
+    return tuple(segments)
+
+
+def _write(path: Path, predicted: Prediction, segments: tuple[Segment, ...]) -> None:
+    labels = replace(predicted.labels, segments=segments)
     write(path, labels)
     for label, values in predicted.probabilities.items():
         (file := probability_file(path, label)).parent.mkdir(exist_ok=True)

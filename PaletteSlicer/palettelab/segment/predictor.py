@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -117,6 +117,23 @@ def segment(
         {name: max(0.0, 1 - dice) for name, count, dice in named if count},
         {name: channels[0].with_ras_array(array).array for name, array in kept.items()},
         None if doubts is None else channels[0].with_ras_array(doubts).array,
+    )
+
+
+def segment_within(
+    outer: Sequence[Model], models: Sequence[Model], channels: Sequence[Volume], probabilities: bool = False
+) -> Prediction:
+    """With the outermost region, and its probabilities, from the `outer` models if there are any."""
+    if not outer:
+        return segment(models, channels, probabilities)
+    mask = segment(outer, channels, probabilities)
+    inner = segment(models, channels, probabilities, mask.labels)
+    [region, *_] = models[0].card.plan.regions
+    uncertainty = {name: value for name, value in inner.uncertainty.items() if name != region}
+    return replace(
+        inner,
+        uncertainty=mask.uncertainty | uncertainty,
+        probabilities=inner.probabilities | mask.probabilities,
     )
 
 

@@ -10,6 +10,8 @@ from palettelab.data.grids import require_same_grid
 from palettelab.data.volume import read, read_labels, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
+from palettelab.files.images import NIFTI, image_files
+from palettelab.files.overwrites import require_no_strangers
 from palettelab.files.progress import Progress, silent
 from palettelab.files.variant_names import VariantNames, choose_seeds
 from palettelab.ngf.measure import Texture
@@ -51,9 +53,10 @@ def augment_file(
         **source.describe(pipeline),
         "variants": [],
     }
-    contact_sheet = Sheet(source)
+    contact_sheet, again = Sheet(source), names.are_of(output, summary)
+    inputs = {file.resolve() for path in (image, labels) if path for file in image_files(path)}
     # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
-    with staged_files(output, filter(None, [image, labels])) as stage, ThreadPoolExecutor(WRITERS) as pool:
+    with staged_files(output, inputs) as stage, ThreadPoolExecutor(WRITERS) as pool:
         writes: list[Future[None]] = []
         for done, variant in enumerate(source.variants(pipeline, seeds, maps or sheet, stages), 1):
             files = {}
@@ -71,15 +74,15 @@ def augment_file(
             (stage / names.sheet).write_bytes(contact_sheet.png())
         names.write_records(stage, summary)
     # What an earlier run left for these seeds, such as maps, belongs to variants that are now replaced.
-    for entry in summary["variants"]:
+    for entry in summary["variants"] if again else ():
         for kind, name in names.volumes(entry["seed"]).items():
-            if kind not in entry and not (labels and (output / name).resolve() == labels.resolve()):
+            if kind not in entry and (output / name).resolve() not in inputs:
                 (output / name).unlink(missing_ok=True)
     return summary
 
 
 def ngf_of_files(source: Path, variant: Path, map_file: Path | None = None) -> dict[str, Any]:
-    if map_file and not map_file.name.lower().endswith((".nii", ".nii.gz")):
+    if map_file and not map_file.name.lower().endswith(NIFTI):
         raise UserError(f"{map_file}: the map's name must end in .nii or .nii.gz.")
     original, changed = read(source), read(variant)
     require_same_grid(changed, original)
@@ -88,4 +91,5 @@ def ngf_of_files(source: Path, variant: Path, map_file: Path | None = None) -> d
     if map_file and similarity.map is not None:
         with staged_files(map_file.parent, [source, variant]) as stage:
             write(stage / map_file.name, original.with_ras_array(similarity.map.numpy()))
+            require_no_strangers(stage, map_file.parent)
     return {"ngf": similarity.mean, "chance": texture.chance, "roi_voxels": texture.roi_voxels}

@@ -1,5 +1,6 @@
 """Seeded variants of one scan with their NGF: the one route for the command line, the demo and Slicer."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -102,7 +103,18 @@ class Source:
     def describe(self, pipeline: Pipeline) -> dict[str, Any]:
         """What must be kept beside a seed to make its variant again, and to read its NGF."""
         steps = [dump_step(step) for step in pipeline.steps]
-        return {"recipe": pipeline.name, "steps": steps, "ngf_chance": self.texture.chance}
+        return {
+            "recipe": pipeline.name,
+            "steps": steps,
+            "ngf_chance": self.texture.chance,
+            "source_digest": self._digest,
+        }
+
+    @cached_property
+    def _digest(self) -> str:
+        """Of a sample of the voxels, which is enough to tell scans of one name apart."""
+        values = self._image.reshape(-1)
+        return hashlib.sha256(values[:: len(values) // 2**18 | 1].cpu().numpy().tobytes()).hexdigest()[:16]
 
     def _on_own_grid(self, tensor: torch.Tensor) -> Volume:
         return self.volume.with_ras_array(tensor[0, 0].cpu().numpy())
