@@ -14,9 +14,9 @@ import slicer
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "PaletteSlicer"))
 
-from palettelab.files import UserError, require_file
+from palettelab.files import UserError
 from palettelab.files.channel_names import require_in_order
-from palettelab.files.documents import image_stem
+from palettelab.files.images import image_stem, require_image
 from palettelab.files.predictions import COLUMNS, slicer_files, staged_predictions
 from PaletteSlicerLib import Batch
 from PaletteSlicerLib.SceneFiles import loadVolume, saveVolume
@@ -46,7 +46,7 @@ def chooseModel(options: argparse.Namespace) -> ModelChoice:
 def casesOf(images: list[Path], model: ModelChoice) -> dict[str, list[Path]]:
     """Each prediction's name, and the files of its channels."""
     for image in images:
-        require_file(image)
+        require_image(image)
     if len(model.channels) > 1:
         require_in_order(images, model.channels)
     cases: dict[str, list[Path]] = {}

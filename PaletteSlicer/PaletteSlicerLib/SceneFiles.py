@@ -6,21 +6,17 @@ from typing import Any
 import slicer
 
 from palettelab.files import UserError, require_file
-from palettelab.metrics.labelmaps import as_labels
+from palettelab.formats import read_image, read_label_image
+from palettelab.formats.stored import Image
 
 
-def loadVolume(path: Path, nodeClass: str = "vtkMRMLScalarVolumeNode") -> Any:
-    """The file on its own grid, which Slicer would otherwise reverse where it is left-handed."""
-    require_file(path)
-    node = slicer.mrmlScene.AddNewNodeByClass(nodeClass, path.name)
-    storage = node.CreateDefaultStorageNode()
-    storage.UnRegister(None)
-    storage.SetFileName(str(path))
-    storage.SetSingleFile(True)
-    storage.SetForceRightHandedIJKCoordinateSystem(False)
-    if not storage.ReadData(node):
-        raise UserError(f"{path}: the file is damaged or is not an image that Slicer reads.")
-    return node
+def loadVolume(path: Path) -> Any:
+    """As the commands read it: in any of their formats, and on its own grid even if it is left-handed."""
+    return _addVolume(read_image(path), "vtkMRMLScalarVolumeNode", path.name)
+
+
+def _addVolume(image: Image, nodeClass: str, name: str) -> Any:
+    return slicer.util.addVolumeFromArray(image.array.T, image.affine, name, nodeClass)
 
 
 def loadSegmentation(path: Path) -> Any:
@@ -30,11 +26,7 @@ def loadSegmentation(path: Path) -> Any:
             return slicer.util.loadSegmentation(str(path))
         except RuntimeError:
             raise UserError(f"{path}: the file is damaged or is not a segmentation.") from None
-    labelmap = loadVolume(path, "vtkMRMLLabelMapVolumeNode")
-    slicer.util.updateVolumeFromArray(
-        labelmap, as_labels(slicer.util.arrayFromVolume(labelmap), str(path)).copy()
-    )
-    labelmap.CreateDefaultDisplayNodes()
+    labelmap = _addVolume(read_label_image(path), "vtkMRMLLabelMapVolumeNode", path.name)
     segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", path.name)
     slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(labelmap, segmentation)
     slicer.mrmlScene.RemoveNode(labelmap)

@@ -6,10 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palettelab.tensors.primitives import finite, from_array, look_up, new_volume, sample_positions, slabs
+from palettelab.tensors.primitives import (
+    finite,
+    from_array,
+    look_up,
+    new_volume,
+    sample_positions,
+    slabs,
+    sum_by,
+)
 
 DARKEST = 0.01  # of the intensity range; what is darker is background
 OUTLIERS = 2  # sampled voxels at each end that do not count towards the range
+AIR, AIR_BIN, AIR_BINS = (
+    -1000.0,
+    16.0,
+    8,
+)  # in Hounsfield units; air's noise is looked for in these bins above it
 FLAT_SHARE = 0.6  # a constant background equals its neighbours at least this often; noise and tissue do not
 
 
@@ -18,7 +31,8 @@ class Foreground:
     """A rule that tells tissue from background, and a sample of the image that it was fitted on.
 
     Background is what lies in the darkest hundredth of the range or, where a constant background sits
-    inside the range (after masking or z-scoring), exactly that value.
+    inside the range (after masking or z-scoring), exactly that value. In CT it is the air, with its noise,
+    and any padding.
     """
 
     background: Tensor
@@ -27,11 +41,14 @@ class Foreground:
     values: Tensor
 
     @classmethod
-    def of(cls, image: Tensor) -> "Foreground":
+    def of(cls, image: Tensor, ct_air: bool = True) -> "Foreground":
+        """Without `ct_air`, a CT gets the rule of any other image, as it did when older models learnt."""
         positions = sample_positions(image)
         values = look_up(image.reshape(-1), positions)
         low, high = robust_range(values, values)
         threshold = low + DARKEST * (high - low)
+        if ct_air and not (image.is_cpu and low > AIR + 100):  # on a CPU, asking costs nothing
+            threshold = _above_air(values, low, high, threshold)
         constant, is_constant = _constant_border(image)
         inside = is_constant & (constant > threshold)
         return cls(constant.where(inside, threshold), inside, positions, values)
@@ -92,10 +109,10 @@ class Foreground:
         return target
 
 
-def normalise(image: Tensor | np.ndarray) -> Tensor:
+def normalise(image: Tensor | np.ndarray, ct_air: bool = True) -> Tensor:
     """One channel, z-scored over its foreground, on a background of zero."""
     image = finite(from_array(image) if isinstance(image, np.ndarray) else image.detach().float())
-    foreground = Foreground.of(image)
+    foreground = Foreground.of(image, ct_air)
     return foreground.standardise_(foreground.without_strays(image), image)
 
 
@@ -110,6 +127,25 @@ def robust_range(for_low: Tensor, for_high: Tensor) -> tuple[Tensor, Tensor]:
     """The lowest and highest of samples along the last axis, stray voxels aside."""
     rank = 1 + (OUTLIERS if for_low.shape[-1] > 100 else 0)
     return for_low.topk(rank, largest=False).values[..., -1], for_high.topk(rank).values[..., -1]
+
+
+def _above_air(values: Tensor, low: Tensor, high: Tensor, otherwise: Tensor) -> Tensor:
+    """In a CT, the threshold that its air would have if it were constant or, if higher, where its noise ends.
+
+    A CT shows by having far more air or padding than values halfway to water. Other signed images do not.
+    """
+    air = ((values - AIR).abs() < 100) | (values <= low)
+    is_ct = (
+        (low <= AIR + 100)
+        & (high > AIR / 2)
+        & (air.sum() > 10 + 2 * ((values - AIR * 0.6).abs() < 100).sum())
+    )
+    bins = ((values - AIR) / AIR_BIN).ceil().clamp(0, AIR_BINS + 1).long()
+    counts = sum_by(bins, torch.ones_like(values), AIR_BINS + 2)[1:-1]
+    # The noise ends where the counts have fallen to those of partial volumes, or to the valley before lung.
+    noisy_bins = (counts > 1.5 * counts.amin() + 10).cumprod(0).sum()
+    floor = low.clamp(min=AIR)
+    return torch.maximum(floor + DARKEST * (high - floor), AIR + AIR_BIN * noisy_bins).where(is_ct, otherwise)
 
 
 def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:

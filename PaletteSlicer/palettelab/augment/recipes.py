@@ -14,9 +14,9 @@ from palettelab.augment.transform import Intensity, Spatial, Transform
 from palettelab.augment.transforms import TRANSFORMS
 from palettelab.augment.transforms.call import Call
 from palettelab.data.config import Settings, read_config, validate
-from palettelab.data.layouts.listing import typed_path
 from palettelab.files import UserError, suggest
 from palettelab.files.documents import read_document, read_json
+from palettelab.files.text import typed_path
 from palettelab.files.variant_names import AS_TRAINED
 
 MOST_STEPS = 200

@@ -64,20 +64,20 @@ def count_volumes(path: Path) -> int:
     return open_image(path).count
 
 
-def write(path: Path, volume: Volume) -> None:
+def write(path: Path, volume: Volume, description: bytes = b"") -> None:
     """Write a .seg.nrrd with the volume's segments, or NIfTI with the header that it was read with."""
     if is_segmentation(path):
         write_segmentation(path, volume.array, volume.affine, volume.segments)
     elif volume.header:
-        nib.save(_with_header(volume, volume.header), path)
+        nib.save(_with_header(volume, volume.header, description), path)
     else:
-        write_nifti(path, volume.array, volume.affine)
+        write_nifti(path, volume.array, volume.affine, description)
 
 
-def _with_header(volume: Volume, stored: bytes) -> nib.Nifti1Image:
+def _with_header(volume: Volume, stored: bytes, description: bytes) -> nib.Nifti1Image:
     kind = nib.Nifti1Image if len(stored) == nib.Nifti1Header.sizeof_hdr else nib.Nifti2Image
     header = kind.header_class(stored, check=False)
     header["cal_min"] = header["cal_max"] = header["intent_code"] = header["vox_offset"] = 0
-    header["magic"] = header.single_magic
+    header["magic"], header["descrip"] = header.single_magic, description
     array = volume.array.reshape(header.get_data_shape()[:3], order="F")
     return kind(array, None, header, dtype=array.dtype)

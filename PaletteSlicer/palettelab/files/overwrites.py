@@ -9,9 +9,10 @@ from palettelab.files.errors import UserError
 
 def require_no_strangers(stage: Path, output: Path, ours: Collection[Path] = ()) -> None:
     """Refuse staged files that would replace any in `output` but `ours`, or copies that a killed run left."""
+    known = {path.resolve() for path in ours}
     for path in sorted(path for path in stage.rglob("*") if path.is_file()):
         target = output / path.relative_to(stage)
-        if target.exists() and target not in ours and not filecmp.cmp(path, target, shallow=False):
+        if target.exists() and target.resolve() not in known and not filecmp.cmp(path, target, shallow=False):
             raise UserError(
                 f"{target}: the output would replace this file, which is not known to be an earlier result "
                 "for the same scan. Choose another place, or delete it."

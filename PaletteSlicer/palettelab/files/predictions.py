@@ -56,7 +56,8 @@ def staged_predictions(
     protected = {file.resolve() for path in inputs for file in image_files(path)}
     with staged_files(output, protected) as stage:
         yield stage, rows
-        if clash := next((path for path in stale if path.resolve() in protected), None):
+        targets = (*(output / name for name in images), *stale)
+        if clash := next((path for path in targets if path.resolve() in protected), None):
             raise UserError(f"{clash}: the output would replace this input. Choose another place.")
         require_no_strangers(stage, output, {*stale, *(output / row["prediction"] for row in replaced)})
         write_table(stage / VOLUMES, COLUMNS, rows)

@@ -49,8 +49,15 @@ class VariantNames:
 
     def are_of(self, output: Path, summary: dict[str, Any]) -> bool:
         """Whether what `output` has under these names was made of the same voxels, not only the same name."""
-        earlier = output / self.summary
-        return earlier.is_file() and read_json(earlier).get("source_digest") == summary["source_digest"]
+        earlier = read_json(output / self.summary) if (output / self.summary).is_file() else {}
+        if "source_digest" in earlier:
+            return earlier["source_digest"] == summary["source_digest"]
+        # Records from before there was a digest show it by a variant that has the very same NGF.
+        ngfs = {one["seed"]: one["ngf"] for one in earlier.get("variants", ())}
+        return any(
+            one["ngf"] and abs(one["ngf"] - (ngfs.get(one["seed"]) or 0)) < 1e-6
+            for one in summary["variants"]
+        )
 
     def write_records(self, folder: Path, summary: dict[str, Any]) -> None:
         """The summary, and a copy for each variant alone, which outlasts later runs with other seeds.

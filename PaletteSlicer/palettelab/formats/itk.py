@@ -4,6 +4,7 @@ import bz2
 import math
 import re
 import tempfile
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from palettelab.files.images import data_files, image_ending
 from palettelab.formats.stored import LPS, StoredImage
 
 _CHUNK = 2**20
+_ONE_AT_A_TIME = threading.Lock()  # ITK's NRRD library keeps its error messages in one place
 _CUT_SHORT = re.compile(r"got only|but received|File cannot be read|hit end of header|EOF")
 _BZIP2 = re.compile(rb"^encoding: *bz(ip)?2\s*$", re.M | re.I)
 
@@ -75,7 +77,8 @@ def _simpleitk() -> Any:
 @contextmanager
 def _itk_errors() -> Iterator[None]:
     try:
-        yield
+        with _ONE_AT_A_TIME:
+            yield
     except RuntimeError as error:
         if "allocate" in str(error) or "bad_alloc" in str(error):
             raise MemoryError from None

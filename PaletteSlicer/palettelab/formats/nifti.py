@@ -76,8 +76,8 @@ def open_nifti(file: Path) -> StoredImage:
     return StoredImage(file, shape, count, affine, load, header=raw[:size])
 
 
-def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
-    """NIfTI-1 with nothing in its header but the grid. A qform cannot hold a shear, and is then left out."""
+def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray, description: bytes = b"") -> None:
+    """NIfTI-1 with only the grid and a description. A qform cannot hold a shear, and is then left out."""
     if max(array.shape) >= 2**15:
         raise UserError(f"{path.name}: NIfTI holds up to {2**15 - 1:,} voxels along an axis.")
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
@@ -98,7 +98,8 @@ def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
         "qform": (*vector, *affine[:3, 3]),
         "sform": affine[:3].ravel(),
     }
-    header = bytearray(struct.pack("<i68xh270x4s4x", 348, 8 * array.itemsize, b"n+1"))  # size, bitpix, magic
+    # The header's size, the bits of a voxel, the description and the magic.
+    header = bytearray(struct.pack("<i68xh74x80s116x4s4x", 348, 8 * array.itemsize, description, b"n+1"))
     for name, values in fields.items():
         offset, layout = _FIELDS[name][348]
         struct.pack_into(f"<{layout}", header, offset, *values)

@@ -27,7 +27,7 @@ def with_volumes(case: Case) -> Case:
 
 
 def by_segment_names(cases: list[Case]) -> tuple[list[Case], dict[int, str]]:
-    """The cases with each reference's values matched to its mask's, and the names on which the files agree."""
+    """The cases with each reference's values matched to its mask's, and the names that the files agree on."""
     matched, names = [], defaultdict(set)
     for case in cases:
         ours, theirs = _segments(case.masks[0].file), _segments(case.reference)

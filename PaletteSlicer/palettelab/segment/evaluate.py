@@ -28,9 +28,9 @@ def evaluate(
     """Compare in world space, on the reference's grid. The options are those of `score`."""
     true = read_labels(reference)
     predicted = read_aligned(prediction, true, options.get("ignore"))
-    if not options.get("regions") and true.segments and overlap([*true.segments, *predicted.segments]):
-        options["regions"] = segment_regions(regions_of(true.segments), predicted, true)
-    keys = options.get("regions") or (label_values(true.array) if has_probabilities(prediction) else ())
+    regions = options.get("regions") or (regions_of(true.segments) if overlap(true.segments) else {})
+    options["regions"] = unions(regions, label_names(true.segments), predicted, true)
+    keys = regions or (label_values(true.array) if has_probabilities(prediction) else ())
     maps = probability_maps(prediction, keys, predicted)
     records = score(predicted.array, true.array, true.spacing, hd95=hd95, probabilities=maps, **options)
     names: Mapping[Any, str] = label_names(predicted.segments) | label_names(true.segments)
@@ -54,15 +54,18 @@ def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> Volume:
     return replace(aligned, array=array, segments=renumbered(predicted.segments, table))
 
 
-def segment_regions(regions: Regions, predicted: Volume, true: Volume) -> Regions:
-    """A region that is one of the reference's segments also gets the values that only its namesake has."""
-    own, ours = regions_of(true.segments), regions_of(predicted.segments)
-    return {
-        name: tuple(sorted({*members, *ours.get(name, ())}))
-        if name in own and set(own[name]) <= set(members)
-        else members
-        for name, members in regions.items()
-    }
+def unions(regions: Regions, labels: Iterable[int], predicted: Volume, true: Volume) -> dict[Any, Any]:
+    """The regions to score. Where predicted segments overlap, they also get the values of those overlaps."""
+    if not true.segments or not overlap(predicted.segments):
+        return regions
+    theirs, ours = regions_of(true.segments), regions_of(predicted.segments)
+    known = set().union(*theirs.values())
+    grown: dict[Any, Any] = {}
+    for key, members in (regions or {label: (label,) for label in labels}).items():
+        parts = [name for name, own in theirs.items() if set(own) <= set(members)]
+        names = [key] if key in theirs.keys() & ours.keys() else [key, *parts]
+        grown[key] = (*members, *{value for name in names for value in ours.get(name, ())} - known)
+    return grown
 
 
 def has_probabilities(prediction: Path) -> bool:

@@ -24,7 +24,7 @@ from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import read_table, spelling, write_table
 from palettelab.metrics import Score, score
 from palettelab.metrics.labelmaps import label_values
-from palettelab.segment.evaluate import probability_maps, read_aligned, segment_regions
+from palettelab.segment.evaluate import probability_maps, read_aligned, unions
 from palettelab.segment.matching import images_in, listed, match_predictions
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,8 @@ class _Scorer:
             maps = dict.fromkeys(self.mapped, predicted)
         else:
             aligned = read_aligned(prediction, true, self.ignore)
-            predicted, options["regions"] = aligned.array, segment_regions(options["regions"], aligned, true)
+            predicted = aligned.array
+            options["regions"] = unions(options["regions"], self.labels, aligned, true)
             maps = probability_maps(prediction, self.mapped, aligned)
             scored = {*self.labels, self.ignore}.union(*options["regions"].values())
             for label in sorted(set(label_values(predicted)) - scored):

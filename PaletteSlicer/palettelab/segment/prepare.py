@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palettelab.augment.foreground import normalise
+from palettelab.augment.foreground import AIR, Foreground, normalise
 from palettelab.augment.resample import resize
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
@@ -31,8 +31,10 @@ class Prepared:
     box: Box
 
 
-def prepare_image(channels: Sequence[Volume], plan: Plan, device: torch.device) -> Prepared:
-    """The channels share one grid."""
+def prepare_image(
+    channels: Sequence[Volume], plan: Plan, device: torch.device, ct_air: bool = False
+) -> Prepared:
+    """The channels share one grid. `ct_air` is for models that learnt with CT's air and padding as one."""
     first = channels[0].in_ras()
     box = tuple(slice(0, length) for length in first.array.shape)
     if plan.window:
@@ -45,14 +47,14 @@ def prepare_image(channels: Sequence[Volume], plan: Plan, device: torch.device) 
         )
     images = []
     for channel in channels:
-        image = _normalised(from_array(channel.in_ras().array[box]).to(device), plan, channel.name)
+        image = _normalised(from_array(channel.in_ras().array[box]).to(device), plan, channel.name, ct_air)
         if shape != image.shape:
             image = resize(blur_(image, np.maximum(0, np.divide(image.shape, shape) - 1) / 2), shape)
         images.append(image)
     return Prepared(stack(images), box)
 
 
-def _normalised(image: Tensor, plan: Plan, name: str) -> Tensor:
+def _normalised(image: Tensor, plan: Plan, name: str, ct_air: bool) -> Tensor:
     image = finite(image)
     low, high = image.aminmax()
     if low == high:
@@ -62,5 +64,7 @@ def _normalised(image: Tensor, plan: Plan, name: str) -> Tensor:
             log.warning("%s: has no negative value, and this model is for CT in Hounsfield units.", name)
         return image.clamp(window.low, window.high).sub_(window.mean).div_(window.sd)
     if plan.normalisation == "min-max":
+        if ct_air and low < AIR < Foreground.of(image).background < AIR_HU:
+            image, low = image.clamp(min=AIR), low.clamp(min=AIR)
         return (image - low).div_((high - low).clamp(min=torch.finfo().tiny))
-    return normalise(image)
+    return normalise(image, ct_air)

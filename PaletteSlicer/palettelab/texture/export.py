@@ -1,7 +1,9 @@
 """Variants and NGF maps, from files to files."""
 
 import logging
+import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from palettelab.files.images import NIFTI, image_files
 from palettelab.files.overwrites import require_no_strangers
 from palettelab.files.progress import Progress, silent
 from palettelab.files.variant_names import VariantNames, choose_seeds
+from palettelab.formats import open_image
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
 from palettelab.texture.sheet import Sheet
@@ -53,7 +56,7 @@ def augment_file(
         **source.describe(pipeline),
         "variants": [],
     }
-    contact_sheet, again = Sheet(source), names.are_of(output, summary)
+    contact_sheet = Sheet(source)
     inputs = {file.resolve() for path in (image, labels) if path for file in image_files(path)}
     # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
     with staged_files(output, inputs) as stage, ThreadPoolExecutor(WRITERS) as pool:
@@ -72,6 +75,7 @@ def augment_file(
             progress("Making variants", done / len(seeds))
         if sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
+        again = names.are_of(output, summary)
         names.write_records(stage, summary)
     # What an earlier run left for these seeds, such as maps, belongs to variants that are now replaced.
     for entry in summary["variants"] if again else ():
@@ -89,7 +93,15 @@ def ngf_of_files(source: Path, variant: Path, map_file: Path | None = None) -> d
     texture = Texture(original.in_ras().array)
     similarity = texture.compare(changed.in_ras().array, with_map=map_file is not None)
     if map_file and similarity.map is not None:
-        with staged_files(map_file.parent, [source, variant]) as stage:
-            write(stage / map_file.name, original.with_ras_array(similarity.map.numpy()))
-            require_no_strangers(stage, map_file.parent)
+        mark = b"NGF map of the scan %08x" % zlib.crc32(original.array.tobytes("F"))
+        inputs = [*image_files(source), *image_files(variant)]
+        with staged_files(map_file.parent, inputs) as stage:
+            write(stage / map_file.name, original.with_ras_array(similarity.map.numpy()), mark)
+            require_no_strangers(stage, map_file.parent, inputs + [map_file] * _has_mark(map_file, mark))
     return {"ngf": similarity.mean, "chance": texture.chance, "roi_voxels": texture.roi_voxels}
+
+
+def _has_mark(path: Path, mark: bytes) -> bool:
+    with suppress(UserError):
+        return mark in (open_image(path).header or b"")
+    return False
