@@ -9,7 +9,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from palettelab.files import UserError
-from palettelab.formats.segments import Segment, flatten
+from palettelab.formats.segments import VALUE_TAG, Segment, flatten, is_flat
 from palettelab.metrics.labelmaps import as_labels
 
 
@@ -32,14 +32,17 @@ def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, 
             _("{name}: its segments cannot be turned into labels.").format(name=segmentation.GetName())
         )
     # A file's own values are kept, since each label's draw follows from its value.
-    layered = [
-        (segments.GetLayerIndex(one), Segment(one, segments.GetSegment(one).GetLabelValue())) for one in ids
-    ]
+    layered = {
+        (segments.GetLayerIndex(one), segment.GetLabelValue()): Segment(one, _valueOf(segment))
+        for one, segment in zip(ids, map(segments.GetSegment, ids), strict=True)
+    }
     layers = [
-        _merged(segmentation, volume, [one for at, one in layered if at == layer])
+        _merged(
+            segmentation, volume, {one.name: value for (at, value), one in layered.items() if at == layer}
+        )
         for layer in range(segments.GetNumberOfLayers())
     ]
-    labels = layers[0] if len(layers) == 1 else flatten(layers, layered, segmentation.GetName())[0]
+    labels = layers[0] if is_flat(layered) else flatten(layers, layered, segmentation.GetName())[0]
     if not labels.any() and any(_hasVoxels(segments.GetSegment(segmentId)) for segmentId in ids):
         message = _("{name}: its segments lie outside {volume}.")
         raise UserError(message.format(name=segmentation.GetName(), volume=volume.GetName()))
@@ -78,12 +81,19 @@ def _export(array: np.ndarray, grid: Any, name: str, path: Path) -> dict[str, An
     return {"file": str(path), "affine": slicer.util.arrayFromVTKMatrix(matrix).tolist(), "name": name}
 
 
-def _merged(segmentation: Any, volume: Any, segments: list[Segment]) -> np.ndarray:
-    """Segments of one layer, named by their ids, on the volume's grid."""
+def _valueOf(segment: Any) -> int:
+    tag = vtk.reference("")
+    return (
+        int(str(tag)) if segment.GetTag(VALUE_TAG, tag) and str(tag).isdecimal() else segment.GetLabelValue()
+    )
+
+
+def _merged(segmentation: Any, volume: Any, segments: dict[str, int]) -> np.ndarray:
+    """Segments of one layer, by their ids and with their values, on the volume's grid."""
     ids, values, merged = vtk.vtkStringArray(), vtk.vtkIntArray(), slicer.vtkOrientedImageData()
-    for segment in segments:
-        ids.InsertNextValue(segment.name)
-        values.InsertNextValue(segment.value)
+    for segmentId, value in segments.items():
+        ids.InsertNextValue(segmentId)
+        values.InsertNextValue(value)
     slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
         segmentation, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, values
     )

@@ -12,6 +12,8 @@ from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
+# Slicer renumbers overlapping segments when it saves them, but keeps their tags.
+VALUE_TAG = "PaletteSlicer.Value"
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,20 @@ def segment_colour(index: int) -> tuple[float, ...]:
     return colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.45 + 0.2 * (index % 3), 0.95)
 
 
+def is_flat(layered: Mapping[tuple[int, int], Segment]) -> bool:
+    """Whether the first layer already is the label map."""
+    return all(place == (0, segment.value) for place, segment in layered.items())
+
+
 def flatten(
-    layers: Sequence[np.ndarray], layered: Sequence[tuple[int, Segment]], source: object
+    layers: Sequence[np.ndarray], layered: Mapping[tuple[int, int], Segment], source: object
 ) -> tuple[np.ndarray, tuple[Segment, ...]]:
-    """One label map that loses nothing, from layers and each segment's layer.
+    """One label map that loses nothing, from layers and the segment of each layer and stored value.
 
     A segment keeps its value, unless an earlier one has it. Inside another, it keeps its voxels too. Where
     segments only cross, their shared voxels get a value above all of theirs.
     """
-    index_at = {(layer, segment.value): index for index, (layer, segment) in enumerate(layered)}
+    index_at = {place: index for index, place in enumerate(layered)}
     # Every combination of segments that occurs gets a code, one layer after another.
     codes, groups = np.zeros_like(layers[0], np.uint16), [frozenset[int]()]
     for number, layer in enumerate(layers):
@@ -58,8 +65,8 @@ def flatten(
     present = {groups[code] for code in np.unique(codes[codes != 0]).tolist()} - {frozenset()}
 
     values: list[int] = []
-    fresh = count(max((segment.value for _, segment in layered), default=0) + 1)
-    for _, segment in layered:
+    fresh = count(max((segment.value for segment in layered.values()), default=0) + 1)
+    for segment in layered.values():
         values.append(next(fresh) if segment.value in values else segment.value)
     value_of = {frozenset[int](): 0}
     for index, value in enumerate(values):  # of segments with the very same voxels, the last is the inner
@@ -69,7 +76,7 @@ def flatten(
     shares = [{value_of[group] for group in present if index in group} for index in range(len(values))]
     segments = tuple(
         replace(segment, value=value, shares=tuple(sorted(shared - {value})))
-        for (_, segment), value, shared in zip(layered, values, shares, strict=True)
+        for segment, value, shared in zip(layered.values(), values, shares, strict=True)
     )
     return as_labels([value_of.get(group, 0) for group in groups], str(source))[codes], segments
 
