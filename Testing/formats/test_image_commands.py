@@ -109,8 +109,6 @@ def test_outputs_replace_only_earlier_results_for_the_same_scan(cli):
     assert cli("augment", scan, "--labels", save(Path("mask.nii"), LABELS), "-n", 1, "-o", "out").code == 0
     assert "as T1w_pred.nii.gz" in cli("predict", model, scan, "--format", "seg.nrrd", "-o", "out").err
 
-    Path("out/volumes.csv").unlink()  # as a kill between two renames leaves it
-    assert cli("predict", model, scan, "--probabilities", "-o", "out").code == 0
     by_hand = save(Path("other/T1w_pred.nii.gz"), LABELS)
     assert (
         cli("predict", model, scan, "-o", "other").code == cli("ngf", scan, scan, "--map", by_hand).code == 2

@@ -8,7 +8,7 @@ from palettelab.files.errors import UserError
 
 
 def require_no_strangers(stage: Path, output: Path, ours: Collection[Path] = ()) -> None:
-    """Refuse staged files that would replace any in `output` but `ours`, or copies that a killed run left."""
+    """Refuse staged files that would replace any in `output` but `ours` and their own exact copies."""
     known = {path.resolve() for path in ours}
     for path in sorted(path for path in stage.rglob("*") if path.is_file()):
         target = output / path.relative_to(stage)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from palettelab.files.atomic import staged_files
+from palettelab.files.atomic import recover, staged_files
 from palettelab.files.documents import file_name
 from palettelab.files.errors import UserError
 from palettelab.files.images import image_files, image_stem
@@ -42,10 +42,14 @@ def staged_predictions(
     output: Path, images: Mapping[str, Path], inputs: Iterable[Path]
 ) -> Iterator[tuple[Path, list[dict[str, Any]]]]:
     """Yield a stage for the predictions that `images` names, and the table's rows to add theirs to."""
+    recover(output)
     earlier = _earlier_volumes(output)
     replaced = [row for row in earlier if row["prediction"] in images]
     rows = [row for row in earlier if row["prediction"] not in images]
     _require_same_scans(output, images, earlier)
+    for name in sorted(set(images) - {row["prediction"] for row in earlier}):
+        if (output / name).exists():
+            raise UserError(f"{output / name}: exists and is not in {VOLUMES}. Choose another folder.")
     # An earlier model's maps would be taken for those of this prediction.
     stale = {
         path
@@ -62,7 +66,8 @@ def staged_predictions(
         require_no_strangers(stage, output, {*stale, *(output / row["prediction"] for row in replaced)})
         write_table(stage / VOLUMES, COLUMNS, rows)
         for path in stale:
-            path.unlink(missing_ok=True)
+            if not (stage / path.relative_to(output)).exists():
+                path.unlink(missing_ok=True)
 
 
 def _require_same_scans(output: Path, images: Mapping[str, Path], earlier: list[dict[str, Any]]) -> None:

@@ -1,6 +1,8 @@
 """From model folders and scans to segmentation files and their volumes."""
 
+import json
 import math
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,16 +12,23 @@ from typing import Any
 
 import numpy as np
 
+from palettelab import __version__
 from palettelab.data.targets import region_values
 from palettelab.data.volume import read, write
 from palettelab.files import UserError
-from palettelab.files.predictions import probability_file, staged_predictions
+from palettelab.files.atomic import recover, resumable, staged_files
+from palettelab.files.images import image_files
+from palettelab.files.predictions import PROBABILITIES, probability_file, staged_predictions
 from palettelab.files.progress import Progress, silent
+from palettelab.files.text import parse_json
 from palettelab.formats.segments import Segment
+from palettelab.runs import run_key
 from palettelab.segment.inputs import cases_to_segment
-from palettelab.segment.model import ModelCard, load_model, read_card
+from palettelab.segment.model import CARD, WEIGHTS, ModelCard, load_model, read_card
 from palettelab.segment.predictor import Prediction, segment_within
 from palettelab.tensors.device import choose_device
+
+_ROWS = "rows.json"
 
 
 def predict(
@@ -37,6 +46,7 @@ def predict(
     """Write `<name>_pred<ending>` for every case, or none if one cannot be read. Models are an ensemble.
 
     The mask of the `outer` models replaces their outermost region, as in a study's arm with `outer_mask`.
+    Run again after an interruption, it segments only the cases that were not finished.
     """
     folders = [models] if isinstance(models, Path) else models
     cards = read_cards(folders)
@@ -45,24 +55,34 @@ def predict(
     }
     chosen = choose_device(device)
     ensemble, masking = ([load_model(folder, chosen) for folder in group] for group in (folders, outer))
-    segments = segments_of(cards)
     images = {name: case.image for name, case in cases.items()}
     files = [path for case in cases.values() for path in (case.image, *case.channels)]
-    with staged_predictions(output, images, files) as (stage, rows), ThreadPoolExecutor(1) as writer:
+    key = _request_key(
+        [*folders, *outer], files, names=list(cases), probabilities=probabilities, device=chosen.type
+    )
+    with (
+        resumable(output, f"predict-{key}") as work,
+        staged_predictions(output, images, files) as (stage, rows),
+        ThreadPoolExecutor(1) as writer,
+    ):
         writing = writer.submit(lambda: None)
-        for done, (name, case) in enumerate(cases.items(), 1):
-            predicted = segment_within(masking, ensemble, case.with_channels(read(case.image)), probabilities)
-            writing.result()
-            writing = writer.submit(_write, stage / name, predicted, segments)
+        for number, (name, case) in enumerate(cases.items()):
+            if not (work / str(number) / _ROWS).is_file():
+                predicted = segment_within(
+                    masking, ensemble, case.with_channels(read(case.image)), probabilities
+                )
+                writing.result()
+                writing = writer.submit(_keep, work / str(number), name, predicted, cards)
+            progress("Predicting", (number + 1) / len(cases))
+        writing.result()
+        for number, (name, case) in enumerate(cases.items()):
             shared = {
                 "prediction": name,
                 "subject": case.subject,
                 "contrast": case.contrast,
                 "image": str(case.image.resolve()),
             }
-            rows += [{**shared, **row} for row in volume_rows(predicted, cards)]
-            progress("Predicting", done / len(cases))
-        writing.result()
+            rows += [{**shared, **row} for row in _fetch(work / str(number), stage)]
     return [output / name for name in cases]
 
 
@@ -113,6 +133,30 @@ def segments_of(cards: Sequence[ModelCard]) -> tuple[Segment, ...]:
         value = next(unused) if values[index] in values[index + 1 :] else values[index]
         segments.append(Segment(name, value, shares=tuple(sorted({*members} & {*values} - {value}))))
     return tuple(segments)
+
+
+def _request_key(models: Sequence[Path], images: Sequence[Path], **settings: object) -> str:
+    """The same for a command that is run again, unless one of its files has changed since."""
+    files = [folder / name for folder in models for name in (CARD, WEIGHTS)]
+    files += [file for image in images for file in image_files(image)]
+    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return run_key(files=stamps, images=[image.name for image in images], version=__version__, **settings)
+
+
+def _keep(folder: Path, name: str, predicted: Prediction, cards: Sequence[ModelCard]) -> None:
+    with staged_files(folder) as stage:
+        _write(stage / name, predicted, segments_of(cards))
+        (stage / _ROWS).write_text(json.dumps(volume_rows(predicted, cards)), encoding="utf-8")
+
+
+def _fetch(folder: Path, stage: Path) -> list[dict[str, Any]]:
+    """Copy the files that `_keep` wrote, and return its rows."""
+    recover(folder)
+    for file in (*folder.glob("*"), *folder.glob(f"{PROBABILITIES}/*")):
+        if file.is_file() and file.name != _ROWS:
+            (target := stage / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, target)
+    return parse_json(folder / _ROWS)
 
 
 def _write(path: Path, predicted: Prediction, segments: tuple[Segment, ...]) -> None:
