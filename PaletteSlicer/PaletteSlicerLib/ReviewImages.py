@@ -71,8 +71,9 @@ class LoadedCase:
 
 
 def readScan(path: Path) -> Scan:
+    """In at most 32 bits, since Slicer may crash when it draws 64-bit integers."""
     image = read_image(path)
-    array = image.array.astype(np.float32) if image.array.dtype == float else image.array
+    array = image.array.astype(np.float32) if image.array.itemsize > 4 else image.array
     return Scan(np.ascontiguousarray(array.T), image.affine)
 
 

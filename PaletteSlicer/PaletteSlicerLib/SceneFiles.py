@@ -16,7 +16,8 @@ def loadVolume(path: Path) -> Any:
 
 
 def _addVolume(image: Image, nodeClass: str, name: str) -> Any:
-    return slicer.util.addVolumeFromArray(image.array.T, image.affine, name, nodeClass)
+    array = image.array.astype("f4") if image.array.itemsize > 4 else image.array  # as the backend takes it
+    return slicer.util.addVolumeFromArray(array.T, image.affine, name, nodeClass)
 
 
 def loadSegmentation(path: Path) -> Any:

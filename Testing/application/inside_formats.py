@@ -51,20 +51,6 @@ def assert_same(ours, array, affine, name):
     np.testing.assert_allclose(found, array.ravel(), rtol=1e-6, atol=1e-4, err_msg=str(name))
 
 
-def assert_loads_alike(path, ours):
-    node = slicer.util.loadVolume(str(path), {"singleFile": True, "show": False})
-    print(
-        path.name,
-        node.GetClassName(),
-        node.GetImageData().GetDimensions(),
-        node.GetOrigin(),
-        ours.affine[:3, 3],
-        file=open("/tmp/fm/dbg", "a"),
-    )
-    assert_same(ours, voxels(node.GetImageData()), matrix(node.GetIJKToRASMatrix), path)
-    slicer.mrmlScene.RemoveNode(node)
-
-
 def segments_in_slicer(path, volume):
     node = slicer.util.loadSegmentation(str(path))
     segments = node.GetSegmentation()
@@ -82,18 +68,28 @@ def check_volumes_lie_where_add_data_puts_them():
     paths = [path for path in paths if path.name not in APART and not is_segmentation(path)]
     assert len(paths) == 20 + 11
     for path in paths:
-        assert_loads_alike(path, read_image(volume_path(path, 0)))
+        # Add Data's reader, but outside the scene: drawing 64-bit integers crashes some builds.
+        node, storage = slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVolumeArchetypeStorageNode()
+        storage.SetFileName(str(path))
+        storage.SetSingleFile(True)
+        assert storage.ReadData(node), path
+        ours, affine = read_image(volume_path(path, 0)), matrix(node.GetIJKToRASMatrix)
+        if open_image(path).count > 1:  # Add Data drops a 4-D NIfTI's directions, which the next check has
+            affine[:3, :3] = ours.affine[:3, :3]
+        assert_same(ours, voxels(node.GetImageData()), affine, path)
 
 
 def check_the_other_files_lie_where_slicers_other_readers_put_them():
-    for path in (PUBLIC / "dipy/S0_10slices.nii.gz", PUBLIC / "nibabel/example_nifti2.nii.gz"):
+    names = ("example_nifti2.nii.gz", "example4d.nii.gz", "functional.nii")
+    for path in (PUBLIC / "dipy/S0_10slices.nii.gz", *(PUBLIC / "nibabel" / name for name in names)):
         reader = vtk.vtkNIFTIImageReader()
         reader.SetFileName(str(path))
         reader.TimeAsVectorOn()
         reader.Update()
         image, last = reader.GetOutput(), open_image(path).count - 1
         affine = slicer.util.arrayFromVTKMatrix(reader.GetSFormMatrix()) @ np.diag([*image.GetSpacing(), 1])
-        assert_same(read_image(volume_path(path, last)), voxels(image, last), affine, path)
+        array = voxels(image, last) * (reader.GetRescaleSlope() or 1.0) + reader.GetRescaleIntercept()
+        assert_same(read_image(volume_path(path, last)), array, affine, path)
     mgz, teem = vtkITK.vtkITKArchetypeImageSeriesVectorReaderFile(), vtkTeem.vtkTeemNRRDReader()
     mgz.SetArchetype(str(PUBLIC / "nibabel/test.mgz"))
     mgz.SetOutputScalarTypeToNative()

@@ -14,9 +14,10 @@ from palettelab.data.alignment import misregistration
 from palettelab.data.grids import same_grid
 from palettelab.data.volume import Volume
 from palettelab.review.folders import folder_worklist
+from palettelab.segment import predictor
 from PaletteSlicerLib.ReviewImages import loadCase
 from phantoms import phantom, save, stored_as
-from random_models import stored
+from random_models import stored, untrained
 
 IMAGE, LABELS = phantom()[0].astype(np.int16), phantom()[1]
 GRID = np.diag([2.0, 2, 2, 1])
@@ -128,7 +129,10 @@ def test_a_header_past_the_limit_is_refused_before_torch_is_imported():
     [file] = save_dicom(Path("series"), np.zeros((2048, 2048, 1)), GRID)
     for number in range(256):
         file.with_stem(str(number)).hardlink_to(file)
+    stored(Path("model"))
+    save(Path("metres.nii"), IMAGE, np.diag([2000, 2000, 2000, 1]))
     commands = [
+        "predict model metres.nii -o out",
         "augment a.nii -o out",
         "ngf series a.nii",
         "predict model cohort.csv -o out",
@@ -142,7 +146,15 @@ def test_a_header_past_the_limit_is_refused_before_torch_is_imported():
         "    except SystemExit as stop: print(stop.code, 'torch' in sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
-    assert run.stdout == "2 False\n" * 4 and run.stderr.count("past the limit of 1,073,741,824") == 4
+    assert run.stdout == "2 False\n" * 5 and "limit of 536,870,912" in run.stderr
+    assert run.stderr.count("past the limit of 1,073,741,824") == 4
+
+
+def test_a_prediction_that_cannot_fit_into_memory_is_refused_first():
+    model = untrained(labels=range(1, 2000))
+    scan = Volume(np.broadcast_to(np.int16(1), (1024,) * 3), np.diag([0.01, 0.01, 0.01, 1]), "large.nii")
+    with pytest.raises(pl.UserError, match=r"large\.nii: .* 4296\.0 GB.* Leave out the probabilities"):
+        predictor.segment([model], [scan], probabilities=True)
 
 
 def test_scans_that_share_a_mask_are_warned_of_only_when_out_of_place():

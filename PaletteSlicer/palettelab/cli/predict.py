@@ -44,18 +44,19 @@ def predict(
 
     Example: palettelab predict model T2w.nii.gz CT.nii.gz -o predictions
     """
-    from palettelab.data.preflight import require_within_limits
-
-    require_within_limits(images)
-    from palettelab.segment.predict import predict as predict_files
+    from palettelab.segment.limits import require_plannable
     from palettelab.study.manifest import models_of
+
+    models = [
+        *models_of(model, arm, trained_on),
+        *(one for other in also or () for one in models_of(other, None)),
+    ]
+    require_plannable(models, images)
+    from palettelab.segment.predict import predict as predict_files
 
     with showing_progress() as progress:
         written = predict_files(
-            [
-                *models_of(model, arm, trained_on),
-                *(one for other in also or () for one in models_of(other, None)),
-            ],
+            models,
             images,
             output,
             contrasts=contrast or (),

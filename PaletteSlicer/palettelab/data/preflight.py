@@ -7,18 +7,20 @@ from pathlib import Path
 from palettelab.files import UserError
 from palettelab.files.images import is_image
 from palettelab.formats import judge_header
-from palettelab.formats.stored import PastLimit
+from palettelab.formats.stored import PastLimit, StoredImage
 
 
-def require_within_limits(inputs: Iterable[Path | None]) -> None:
+def require_within_limits(inputs: Iterable[Path | None]) -> list[StoredImage]:
     """Of images, and of the images of cohorts. Any other fault is left for the command itself to name."""
+    headers = []
     for path in dict.fromkeys(image for one in inputs if one for image in _images_of(one)):
         try:
-            judge_header(path)
+            headers.append(judge_header(path))
         except PastLimit:
             raise
         except (UserError, OSError):
             continue
+    return [header for header in headers if header]
 
 
 def _images_of(path: Path) -> list[Path]:

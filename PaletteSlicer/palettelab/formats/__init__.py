@@ -42,13 +42,14 @@ def open_image(path: Path) -> StoredImage:
         return open_mgh(file) if ending in (".mgz", ".mgh") else open_itk(file)
 
 
-def judge_header(path: Path) -> None:
+def judge_header(path: Path) -> StoredImage | None:
     """As `open_image` does, but of a DICOM series only by the first slice, since each has a header."""
     file = split_volume(path)[0]
     if file.is_dir() or image_ending(path) == DICOM:
         slice_files(file)
-    else:
-        segments_named(open_image(path))
+        return None
+    segments_named(stored := open_image(path))
+    return stored
 
 
 def read_image(path: Path) -> Image:

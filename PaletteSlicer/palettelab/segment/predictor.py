@@ -13,6 +13,7 @@ from torch.nn import functional
 from palettelab.data.targets import Regions, nesting, region_values
 from palettelab.data.volume import Volume
 from palettelab.files.progress import Progress, silent
+from palettelab.segment.limits import require_memory
 from palettelab.segment.model import Model
 from palettelab.segment.windows import sliding_window
 from palettelab.tensors.device import reuse_freed_memory
@@ -61,6 +62,10 @@ def segment(
     values = region_values(regions) or sorted({0}.union(*(model.card.plan.labels for model in models)))
     outputs: list[Output] = [*(regions or values)]
     ras = channels[0].in_ras().array.shape
+    maps = sum(name != 0 for name in outputs) * probabilities
+    # Only whole volumes count: the network sees one patch at a time, and its outputs are fused in slabs.
+    per_voxel = 1 + doubt + 2 * maps + sum(channel.array.itemsize for channel in channels)
+    require_memory(per_voxel * math.prod(ras), channels[0].name, maps)
     prepared = [model.prepare(channels) for model in models]
     box = prepared[0].box
     shape = [side.stop - side.start for side in box]

@@ -1,7 +1,6 @@
 """Scans as the network sees them: in RAS order, normalised, at the plan's spacing."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,15 +11,14 @@ from torch import Tensor
 from palettelab.augment.foreground import AIR, Foreground, normalise
 from palettelab.augment.resample import resize
 from palettelab.data.volume import Volume
-from palettelab.files import UserError
 from palettelab.metrics.labelmaps import Box, bounding_box
 from palettelab.ngf.roi import AIR_HU
+from palettelab.segment.limits import planned_shape
 from palettelab.segment.plan import Plan
 from palettelab.tensors.blur import blur_
 from palettelab.tensors.primitives import finite, from_array, stack
 
 log = logging.getLogger(__name__)
-MOST_PLANNED_VOXELS = 2**29
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,7 @@ def prepare_image(
     box = tuple(slice(0, length) for length in first.array.shape)
     if plan.window:
         box = bounding_box(first.array > AIR_HU) or box
-    shape = plan.grid(first.array[box].shape, first.spacing)
-    if math.prod(shape) > MOST_PLANNED_VOXELS:
-        raise UserError(
-            f"{first.name}: at the model's spacing this scan has {math.prod(shape):.3g} voxels, past the "
-            f"limit of {MOST_PLANNED_VOXELS:,}. Check the voxel size in its header."
-        )
+    shape = planned_shape(plan, first.array[box].shape, first.spacing, first.name)
     images = []
     for channel in channels:
         image = _normalised(from_array(channel.in_ras().array[box]).to(device), plan, channel.name, ct_air)
