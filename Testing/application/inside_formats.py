@@ -68,10 +68,11 @@ def check_volumes_lie_where_add_data_puts_them():
     paths = [path for path in paths if path.name not in APART and not is_segmentation(path)]
     assert len(paths) == 20 + 11
     for path in paths:
-        # Add Data's reader, but outside the scene: drawing 64-bit integers crashes some builds.
+        # Add Data's reader, which crashes as it reverses the one left-handed file of 64-bit integers.
         node, storage = slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVolumeArchetypeStorageNode()
         storage.SetFileName(str(path))
         storage.SetSingleFile(True)
+        storage.SetForceRightHandedIJKCoordinateSystem(path.name != "t2s_seg-deepseg.nii.gz")
         assert storage.ReadData(node), path
         ours, affine = read_image(volume_path(path, 0)), matrix(node.GetIJKToRASMatrix)
         if open_image(path).count > 1:  # Add Data drops a 4-D NIfTI's directions, which the next check has
