@@ -66,6 +66,8 @@ def explain(error: BaseException) -> str | None:
         return "Out of memory. Close other programs, or use a smaller scan or budget."
     if isinstance(error, UserError):
         return str(error)
+    if isinstance(error, OSError) and re.fullmatch(r"\d+ requested and \d+ written", str(error)):  # NumPy's
+        error = OSError(errno.ENOSPC, str(error))
     if isinstance(error, OSError) and error.strerror:
         cause = _CAUSES.get(error.errno or 0, f"{error.strerror}.")
         if not (path := error.filename2 or error.filename):
