@@ -46,14 +46,9 @@ def naming(path: Path) -> Iterator[None]:
     """Blame `path` for a failed write that names no file, as on a full disk."""
     try:
         yield
-    except OSError as error:
-        if error.strerror and not error.filename:
-            error.filename = str(path)
-        raise
     except Exception as error:
-        # safetensors wraps the system's error in one of its own.
-        if os.name == "posix" and (found := re.search(r"\(os error (\d+)\)", str(error))):
-            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
+        if (refusal := _from_system(error)) and not refusal.filename:
+            raise OSError(refusal.errno, refusal.strerror, str(path)) from error
         raise
 
 
@@ -66,14 +61,23 @@ def explain(error: BaseException) -> str | None:
         return "Out of memory. Close other programs, or use a smaller scan or budget."
     if isinstance(error, UserError):
         return str(error)
-    if isinstance(error, OSError) and re.fullmatch(r"\d+ requested and \d+ written", str(error)):  # NumPy's
-        error = OSError(errno.ENOSPC, str(error))
-    if isinstance(error, OSError) and error.strerror:
-        cause = _CAUSES.get(error.errno or 0, f"{error.strerror}.")
-        if not (path := error.filename2 or error.filename):
+    if refusal := _from_system(error):
+        cause = _CAUSES.get(refusal.errno or 0, f"{refusal.strerror}.")
+        if not (path := refusal.filename2 or refusal.filename):
             return cause[0].upper() + cause[1:]
-        shown = Path(str(path).partition(PARTIAL)[0]) if error.errno in _CAUSES else path
+        shown = Path(str(path).partition(PARTIAL)[0]) if refusal.errno in _CAUSES else path
         return f"{shown}: {cause}"
+    return None
+
+
+def _from_system(error: BaseException) -> OSError | None:
+    """The system's own error, which NumPy and safetensors pass on only as text."""
+    if isinstance(error, OSError) and error.strerror:
+        return error
+    if isinstance(error, OSError) and re.fullmatch(r"\d+ requested and \d+ written", str(error)):
+        return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if os.name == "posix" and (found := re.search(r"(?:\(os error |Os \{ code: )(\d+)", str(error))):
+        return OSError(int(found[1]), os.strerror(int(found[1])))
     return None
 
 
