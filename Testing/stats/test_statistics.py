@@ -52,7 +52,10 @@ def test_columns_with_gaps_ties_and_zeros_are_each_tested_as_if_alone():
         own = column[np.isfinite(column)]
         changed = own[own != 0]
         if len(changed) > 16:
-            assert p == pytest.approx(stats.wilcoxon(changed).pvalue)
+            is_exact = len(changed) == len(set(np.abs(changed))) <= 50  # SciPy 1.13 would overlook the ties
+            assert p == pytest.approx(
+                stats.wilcoxon(changed, method="exact" if is_exact else "approx").pvalue
+            )
         else:
             ranks = np.sign(changed) * stats.rankdata(np.abs(changed))
             sums = np.array(list(product((1, -1), repeat=len(ranks)))) @ ranks
