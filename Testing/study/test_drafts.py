@@ -27,6 +27,8 @@ def checked(tmp_path_factory):
         for kind, array in zip(("image", "labels"), phantom(subject, (48, 48, 24)), strict=True):
             save(root / f"{subject}-{kind}.nii", array)
         lines.append(f"{subject},T1w,{subject}-image.nii,{subject}-labels.nii")
+        save(root / f"{subject}-T2w.nii", phantom(subject, (48, 48, 24), "T2w")[0])
+        lines.append(f"{subject},T2w,{subject}-T2w.nii,{subject}-labels.nii")
     (root / "cohort.csv").write_text("\n".join(lines))
     return check_cohort(root / "cohort.csv")
 

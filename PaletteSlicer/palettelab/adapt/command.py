@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 from pathlib import Path
 
 from palettelab.adapt.adaptation import Adaptation
@@ -14,7 +13,6 @@ from palettelab.files import UserError, suggest
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import spelling
 from palettelab.segment.inputs import cases_to_segment
-from palettelab.segment.making import WORK
 from palettelab.segment.model import WEIGHTS, Model, ModelCard, load_model
 from palettelab.tensors.device import choose_device
 
@@ -46,12 +44,7 @@ def adapt(
     adaptation.require_room(output)
     if adaptation.is_in(output):
         log.info("%s is already adapted.", output)
-    is_new = not output.exists()
-    try:
-        adaptation.run(output, chosen, progress)
-    except UserError:
-        shutil.rmtree(output if is_new else output / WORK, ignore_errors=True)
-        raise
+    adaptation.run(output, chosen, progress)
     return load_model(output, chosen)
 
 

@@ -17,7 +17,9 @@ app = typer.Typer(
 )
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write to.")]
-Cohort = Annotated[Path, typer.Argument(help="A BIDS folder, an nnU-Net raw folder or a CSV.")]
+Cohort = Annotated[
+    Path, typer.Argument(help="A folder of scans (BIDS, nnU-Net, Decathlon, BraTS or plain), or a CSV.")
+]
 Recipe = Annotated[
     str,
     typer.Option(

@@ -8,12 +8,12 @@ import torch
 from filelock import FileLock
 
 from palettelab.files import UserError
-from palettelab.files.atomic import PARTIAL, is_vacant
+from palettelab.files.atomic import PARTIAL, is_vacant, resumable
 from palettelab.files.errors import naming
 from palettelab.files.progress import Progress
 from palettelab.segment.model import CARD, read_card
 
-WORK = f"{PARTIAL}training"
+WORK = "training"
 
 
 class Making(ABC):
@@ -27,18 +27,17 @@ class Making(ABC):
 
     def run(self, folder: Path, device: torch.device, progress: Progress, cache: Path | None = None) -> None:
         """Make the model in `folder`, carrying on from where an interrupted run stopped."""
-        work = folder / WORK
-        if not self.is_in(folder):
-            work.mkdir(parents=True, exist_ok=True)
-            with naming(folder), FileLock(work / "lock"):
-                if not self.is_in(folder):  # another process may have held the lock to make this very model
-                    self.require_room(folder)
-                    self._fit(folder, work / f"{self.key}.safetensors", cache or work, device, progress)
-        shutil.rmtree(work, ignore_errors=True)
+        if self.is_in(folder):
+            shutil.rmtree(folder / f"{PARTIAL}{WORK}", ignore_errors=True)
+            return
+        with naming(folder), resumable(folder, WORK) as work, FileLock(work / "lock"):
+            if not self.is_in(folder):  # another process may have held the lock to make this very model
+                self.require_room(folder)
+                self._fit(folder, work / f"{self.key}.safetensors", cache or work, device, progress)
 
     def require_room(self, folder: Path) -> None:
         # Beside its work folder, a run that was killed while it wrote the model leaves part of that.
-        unfinished = (folder / WORK).is_dir() and not (folder / CARD).exists()
+        unfinished = (folder / f"{PARTIAL}{WORK}").is_dir() and not (folder / CARD).exists()
         if not (is_vacant(folder) or unfinished or self.is_in(folder)):
             raise UserError(
                 f"{folder}: already exists and is not this model. Choose a new folder, or delete it."
