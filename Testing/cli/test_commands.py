@@ -148,3 +148,5 @@ def test_the_demo_writes_a_sheet_and_a_report_on_a_cohort_called_simulated(cli, 
     assert next(tmp_path.glob("variants/*.png")).read_bytes().startswith(b"\x89PNG")
     first, second = (pl.read(path).array for path in tmp_path.glob("*/derivatives/labels/*/anat/*"))
     assert all(0 < score["dice"] < 0.9 for score in pl.score(first, second)[:-1])
+    (tmp_path / "study.yaml").write_text("my own study")
+    assert "has been edited" in cli("demo", "-o", tmp_path).err

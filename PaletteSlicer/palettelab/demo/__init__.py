@@ -1,11 +1,13 @@
 """The whole job on a simulated cohort."""
 
+import re
 from pathlib import Path
 
 from palettelab.demo.simulate import simulate_cohort
 from palettelab.files import UserError
 from palettelab.files.atomic import is_vacant, staged_files
 from palettelab.files.progress import Progress, silent
+from palettelab.files.text import read_text
 from palettelab.report.page import Page
 from palettelab.study.engine import run_study
 from palettelab.texture.export import augment_file
@@ -29,6 +31,9 @@ def run_demo(
     cohort = output / "simulated-cohort"
     if not is_vacant(output) and not cohort.is_dir():
         raise UserError(f"{output}: already holds other files. Choose a new folder.")
+    study = output / "study.yaml"
+    if study.is_file() and not re.fullmatch(re.escape(STUDY).replace(r"\{steps\}", r"\d+"), read_text(study)):
+        raise UserError(f"{study}: has been edited. Run it with `palettelab study`, or choose a new folder.")
     with staged_files(output) as stage:
         scans = simulate_cohort(stage / cohort.name, subjects, progress)
         (stage / "study.yaml").write_text(STUDY.format(steps=steps), encoding="utf-8")
@@ -42,4 +47,4 @@ def run_demo(
             sheet=True,
             device=device,
         )
-    return run_study(output / "study.yaml", output / "study", device=device, progress=progress)
+    return run_study(study, output / "study", device=device, progress=progress)

@@ -32,7 +32,7 @@ def compare(
 ) -> Page:
     """Each of `tables` is a table of scores or a study's folder."""
     paths = [tables] if isinstance(tables, Path) else tables
-    if output.is_dir() and (output / REPORT).exists() and not (output / COMPARISONS).exists():
+    if output.is_dir() and (output / REPORT).exists() and not _has_comparisons(output):
         raise UserError(f"{output / REPORT}: exists and is not from a comparison. Choose another folder.")
     sources = list({source.path.resolve(): source for source in map(Source.at, paths)}.values())
     if read_manifest(output) and [source.path.resolve() for source in sources] != [
@@ -60,7 +60,7 @@ def staged_report(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     with staged_files(folder, inputs) as stage:
         yield stage
         written = linked_files(stage / REPORT)
-        is_ours = (folder / COMPARISONS).exists() or (folder / MANIFEST).exists()
+        is_ours = _has_comparisons(folder) or (folder / MANIFEST).exists()
         for name in () if is_ours else sorted(written):
             if (folder / name).exists():
                 raise UserError(f"{folder / name}: exists and is not from a report. Choose another folder.")
@@ -68,6 +68,12 @@ def staged_report(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     for name in earlier - written if written else ():
         if ("/" in name or name == SPLITS) and (folder / name).resolve() not in protected:
             (folder / name).unlink(missing_ok=True)
+
+
+def _has_comparisons(folder: Path) -> bool:
+    """Ours, as opposed to another table of that name."""
+    path = folder / COMPARISONS
+    return path.is_file() and path.read_bytes().startswith(",".join(COLUMNS[:4]).encode())
 
 
 def _write(
