@@ -103,7 +103,7 @@ class _Mapping:
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """A network's tensors. A training's options, scores and estimators beside them are passed over."""
     try:
-        content = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
+        content: Any = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
     except _DAMAGE:
         raise UserError(
             f"{path}: damaged, not a checkpoint, or not readable without running its code. "

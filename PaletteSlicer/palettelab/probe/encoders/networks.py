@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-# MONAI before 1.5 merged these corners of each 2³ block, two of them twice, and SwinBrain learnt on that.
+# MONAI 1.4 merged these corners of each 2³ block, two of them twice, and SwinBrain learnt on that.
 MERGED_CORNERS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 
 SLAB_ROWS = 24

@@ -55,6 +55,7 @@ class Registration:
         try:
             starts = sorted(self._starts(scan, tissue), key=lambda start: self._cost(start, coarse))
             rough = min((self._descend(one, COARSE, coarse) for one in starts[:2]), key=lambda fit: fit[0])[1]
+            assert isinstance(rough, sitk.Similarity3DTransform)
             affine = sitk.AffineTransform(rough.GetMatrix(), rough.GetTranslation(), rough.GetCenter())
             cost = self._descend(affine, FINE, sitk.SmoothingRecursiveGaussian(fine, FINE / 3))[0]
         except RuntimeError:
