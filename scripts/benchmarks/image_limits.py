@@ -75,7 +75,9 @@ def time_reading(folder: Path) -> None:
     array = np.random.default_rng(0).normal(0, 20, (512, 512, 100)).astype(np.int16)
     nib.save(nib.Nifti1Image(array, np.eye(4)), path := folder / "ct.nii.gz")
     ours = min(timeit.repeat(lambda: read(path), number=1, repeat=5))
-    theirs = min(timeit.repeat(lambda: np.asarray(nib.Nifti1Image.load(path).dataobj), number=1, repeat=5))
+    theirs = min(
+        timeit.repeat(lambda: np.asarray(nib.Nifti1Image.from_filename(path).dataobj), number=1, repeat=5)
+    )
     print(f"Reading 26 million voxels from .nii.gz: {ours:.2f} s; nibabel {theirs:.2f} s")
 
 

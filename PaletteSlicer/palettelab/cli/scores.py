@@ -10,6 +10,7 @@ import typer
 from palettelab.cli.console import number, print_json, showing_progress
 from palettelab.cli.options import Json, app
 from palettelab.files import UserError
+from palettelab.files.images import image_exists
 
 _HEADINGS = {
     "dice": "Dice",
@@ -99,7 +100,7 @@ def evaluate(
                 progress=progress,
                 **options,
             )
-    elif not prediction.exists():
+    elif not image_exists(prediction):
         raise UserError(f"{prediction}: no such file or folder.")
     elif output or arm or train_contrast or contrast or dataset:
         raise UserError(f"{prediction}: this is one file, and a table for `compare` is made from a folder.")

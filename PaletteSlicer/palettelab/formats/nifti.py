@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from palettelab.files import UserError
-from palettelab.formats.stored import StoredImage, first_bytes, not_intensities, read_block
+from palettelab.formats.stored import (
+    StoredImage,
+    first_bytes,
+    not_intensities,
+    read_block,
+    require_within_limit,
+)
 
 log = logging.getLogger(__name__)
 # Each field's offset and layout in NIfTI-1 and in NIfTI-2, by the size of the header.
@@ -60,6 +66,7 @@ def open_nifti(file: Path) -> StoredImage:
     if code not in _TYPES or not 1 <= rank <= 7 or not 0 <= start < 2**30:
         raise ValueError("its NIfTI header has impossible values")
     shape, count = (*dim[:rank], 1, 1)[:3], math.prod(dim[3:rank])
+    require_within_limit(dim[:rank], file)  # before any warning about its placement
     slope, intercept = fields["scaling"]
 
     def load(which: range) -> np.ndarray:
@@ -71,7 +78,7 @@ def open_nifti(file: Path) -> StoredImage:
         scaled = array * np.float64(slope)
         return np.add(scaled, intercept, out=scaled) if intercept else scaled
 
-    affine = _placement(fields, shape, np.finfo("f4" if size == 348 else "f8").eps, file)
+    affine = _placement(fields, shape, float(np.finfo("f4" if size == 348 else "f8").eps), file)
     affine[:3] *= _MILLIMETRES.get(fields["units"][0] % 8, 1.0)
     return StoredImage(file, shape, count, affine, load, header=raw[:size])
 

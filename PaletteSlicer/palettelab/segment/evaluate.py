@@ -61,7 +61,8 @@ def unions(regions: Regions, labels: Iterable[int], predicted: Volume, true: Vol
     theirs, ours = regions_of(true.segments), regions_of(predicted.segments)
     known = set().union(*theirs.values())
     grown: dict[Any, Any] = {}
-    for key, members in (regions or {label: (label,) for label in labels}).items():
+    wanted: Mapping[Any, tuple[int, ...]] = regions if regions else {label: (label,) for label in labels}
+    for key, members in wanted.items():
         parts = [name for name, own in theirs.items() if set(own) <= set(members)]
         names = [key] if key in theirs.keys() & ours.keys() else [key, *parts]
         grown[key] = (*members, *{value for name in names for value in ours.get(name, ())} - known)
