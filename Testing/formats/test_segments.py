@@ -108,6 +108,8 @@ def test_a_cohort_takes_names_and_regions_and_refuses_files_that_disagree(tmp_pa
     cohort = cohort_of(tmp_path, [whole, core], [{"Whole": whole["whole"]}])
     assert (cohort.label_names, cohort.problems) == ({1: "whole", 2: "core"}, [])
     assert cohort.regions == {"whole": (1, 2), "core": (2,)}
+    assert not cohort.warnings
+    assert "not trained on" in cohort_of(tmp_path, [whole, {"core": (2, box(8, 11))}]).warnings[0]
     for other, cause in (
         ([{"core": (1, box(3, 5))}], "the label 1 is 'core', but 'whole' in"),
         ([{"core": (3, box(3, 5))}], "'core' is the label 3, but 2 in"),

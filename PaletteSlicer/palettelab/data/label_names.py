@@ -69,6 +69,10 @@ def _add_regions(cohort: Cohort, files: Mapping[Path, Sequence[Segment]]) -> Non
     cohort.regions = regions_of(
         replace(segment, name=cohort.label_names[segment.value]) for one in files.values() for segment in one
     )
+    try:
+        cohort.targets().outside_in()
+    except UserError as error:
+        cohort.warnings.append(f"{cohort.path}: its segments can be scored, but not trained on. {error}")
     for path in (path for path, segments in files.items() if segments):
         present = set(label_values(read_labels(path).array))
         own = regions_of(replace(segment, name=cohort.label_names[segment.value]) for segment in files[path])
