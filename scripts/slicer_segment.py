@@ -32,7 +32,12 @@ def parseArguments() -> argparse.Namespace:
     parser.add_argument("--arm", help="of a study, the arm")
     parser.add_argument("--trained-on", help="of a study, the training contrast")
     parser.add_argument("--device", default="auto")
-    return Batch.parse(parser)
+    parser.add_argument("--adapt", action="store_true", help="adapt the model to one folder of scans instead")
+    parser.add_argument("--contrast", default="", help="with --adapt, the contrast, if there are several")
+    options = Batch.parse(parser)
+    if len(options.images) > 1 if options.adapt else options.contrast:
+        parser.error("--adapt takes one folder or cohort, and --contrast needs --adapt")
+    return options
 
 
 def chooseModel(options: argparse.Namespace) -> ModelChoice:
@@ -75,8 +80,21 @@ def segmentCase(logic: SegmentLogic, request: SegmentRequest, prediction: Path) 
     return [{column: (row | shared).get(column) for column in COLUMNS} for row in done["segments"]]
 
 
+def adapt(options: argparse.Namespace) -> None:
+    message = chooseModel(options).adaptation(
+        options.images[0], options.output, options.contrast, options.device
+    )
+    with Batch.backend(options) as client:
+        done = Batch.waitFor(partial(client.request, message))
+    for caution in done["cautions"]:
+        print(f"Warning: {caution}", file=sys.stderr)
+    print(json.dumps({"verdict": done["verdict"]}) if options.json else done["verdict"])
+
+
 def main() -> None:
     options = parseArguments()
+    if options.adapt:
+        return adapt(options)
     model, images = chooseModel(options), list(dict.fromkeys(options.images))
     cases = casesOf(images, model)
     firsts = {name: files[0] for name, files in cases.items()}

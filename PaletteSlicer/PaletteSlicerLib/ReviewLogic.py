@@ -8,6 +8,7 @@ import numpy as np
 
 from palettelab.files import UserError
 from palettelab.files.progress import Progress, silent
+from palettelab.review.adapted import adaptation_worklist, is_adaptation
 from palettelab.review.blinding import export
 from palettelab.review.corrections import correction_file, write_cohort
 from palettelab.review.folders import folder_worklist
@@ -20,7 +21,7 @@ from PaletteSlicerLib.ReviewImages import Scan, readLabels, readScan, rewriteCas
 
 @dataclass(frozen=True)
 class ReviewRequest:
-    """`source` is a study's results, `predict`'s output or a folder of segmentations.
+    """`source` is a study's results, an adaptation, `predict`'s output or a folder of segmentations.
 
     Without an `order`, it is the worst first if there are references, or else the least certain, or random.
     """
@@ -42,7 +43,8 @@ def makeWorklist(request: ReviewRequest, progress: Progress = silent) -> Worklis
             f"{request.source}: is not a study's results, so it has no arms or contrasts to choose."
         )
     else:
-        worklist = folder_worklist(request.source, request.scans, request.references)
+        listed = adaptation_worklist if is_adaptation(request.source) else folder_worklist
+        worklist = listed(request.source, request.scans, request.references)
         if request.order in ("", "worst"):
             worklist = _withDice(worklist, progress)
     masks = [mask for case in worklist.cases for mask in case.masks]
@@ -77,8 +79,11 @@ def _withDice(worklist: Worklist, progress: Progress) -> Worklist:
     for done, case in enumerate(worklist.cases, 1):
         if case.reference:
             scan = readScan(case.image)
-            dice = mean_dice(readLabels(case.masks[0].file, scan), readLabels(case.reference, scan))
-            case = replace(case, masks=(replace(case.masks[0], dice=dice),))
+            reference = readLabels(case.reference, scan)
+            scored = [
+                replace(one, dice=mean_dice(readLabels(one.file, scan), reference)) for one in case.masks
+            ]
+            case = replace(case, masks=tuple(scored))
         cases.append(case)
         progress("Scoring", done / len(worklist.cases))
     return replace(worklist, cases=tuple(cases))

@@ -50,9 +50,7 @@ class SegmentLogic:
             raise
         message = {
             "command": "segment",
-            "model": str(request.model.folder),
-            "arm": request.model.arm,
-            "trained_on": request.model.arm and request.model.trainContrast,
+            **request.model.message(),
             "channels": channels,
             "device": request.device,
             "folder": folder.name,

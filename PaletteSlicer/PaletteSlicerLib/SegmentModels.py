@@ -24,6 +24,15 @@ class ModelChoice:
     def name(self) -> str:
         return self.arm or self.folder.resolve().name
 
+    def message(self) -> dict[str, Any]:
+        """How a request to the backend names it."""
+        return {"model": str(self.folder), "arm": self.arm, "trained_on": self.arm and self.trainContrast}
+
+    def adaptation(self, scans: Path, folder: Path, contrast: str, device: str) -> dict[str, Any]:
+        """The request that adapts it."""
+        given = {"scans": str(scans), "folder": str(folder), "contrast": contrast, "device": device}
+        return {"command": "adapt", **self.message(), **given}
+
 
 def modelsIn(folder: Path) -> list[ModelChoice]:
     try:

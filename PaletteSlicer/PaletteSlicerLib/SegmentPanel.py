@@ -11,6 +11,7 @@ from slicer.parameterNodeWrapper import parameterNodeWrapper
 
 from palettelab.files import UserError
 from PaletteSlicerLib import SegmentViews
+from PaletteSlicerLib.AdaptPanel import AdaptPanel
 from PaletteSlicerLib.BackendClient import Message, failure
 from PaletteSlicerLib.Controls import onPathChanged, pathIn, reporting, say, typedIn
 from PaletteSlicerLib.Panel import Panel
@@ -42,7 +43,9 @@ class SegmentPanel(Panel):
         self.choices: list[ModelChoice] = []
         self.inputs = SegmentInputs(self.ui.inputsLayout, self.parameterNode, self._updateButtons)
         self._guiTag = None
+        self.adaptation = AdaptPanel(module, self)
         ui = self.ui
+        self.widget.layout().insertWidget(self.widget.layout().count() - 1, self.adaptation.widget)
         onPathChanged(ui.modelPathEdit, self._onModelChanged)
         ui.armComboBox.connect("currentIndexChanged(int)", self._onArmChanged)
         ui.segmentButton.connect("clicked()", self.segment)
@@ -53,13 +56,23 @@ class SegmentPanel(Panel):
         ui.tableView.verticalHeader().hide()
         self._setBusy(False)
 
+    @property
+    def model(self) -> ModelChoice | None:
+        return self.choices[self.ui.armComboBox.currentIndex] if self.choices else None
+
+    @property
+    def device(self) -> str:
+        return "auto" if self.parameters.useGpu else "cpu"
+
     def enter(self) -> None:
         self.parameters = self._sceneParameters()
         self._guiTag = self.parameters.connectGui(self.widget)
         self._setModel(self.parameters.model)
         self._showTable(self.parameters.table)
+        self.adaptation.enter()
 
     def exit(self) -> None:
+        self.adaptation.exit()
         self.inputs.show(())  # as a scene's loading ends, only new selectors list its volumes yet
         if self.parameters:
             self.parameters.disconnectGui(self._guiTag)
@@ -72,6 +85,7 @@ class SegmentPanel(Panel):
 
     def cleanup(self) -> None:
         self.logic.cancel()
+        self.adaptation.cleanup()
 
     def useModel(self, folder: Path | str, arm: str | None = None, trainContrast: str | None = None) -> None:
         self._setModel(str(folder))
@@ -86,8 +100,8 @@ class SegmentPanel(Panel):
         self._putAwayResult()
         if not self.module.backendPanel.require(self.ui.statusLabel):
             return
-        device = "auto" if self.parameters.useGpu else "cpu"
-        request = SegmentRequest(self.choices[self.ui.armComboBox.currentIndex], self.inputs.volumes, device)
+        assert self.model
+        request = SegmentRequest(self.model, self.inputs.volumes, self.device)
         self.ui.statusLabel.text = _("Segmenting…")
         self._setBusy(True)
         try:
@@ -127,7 +141,7 @@ class SegmentPanel(Panel):
         self._onArmChanged()
 
     def _onArmChanged(self, changed: int = 0) -> None:
-        channels = self.choices[self.ui.armComboBox.currentIndex].channels if self.choices else ("",)
+        channels = self.model.channels if self.model else ("",)
         if self.choices:
             self._sceneParameters().arm = self.ui.armComboBox.currentText
         self.inputs.show(channels)
@@ -208,6 +222,7 @@ class SegmentPanel(Panel):
     def _updateButtons(self) -> None:
         isChosen = bool(self.choices) and all(self.inputs.volumes)
         self.ui.segmentButton.enabled = isChosen and not self._isBusy
+        self.adaptation.updateButtons()
 
 
 def _sourceOf(segmentation: Any) -> Any:

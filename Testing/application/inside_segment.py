@@ -8,10 +8,12 @@ from unittest.mock import patch
 
 import numpy as np
 import qt
+import SimpleITK
 import slicer
 import vtk
 from driving import FOLDER, lacking_a_package, open_tab, run_checks, view, volume_names, wait_until
 
+from palettelab.review.blinding import key_file, read_key
 from PaletteSlicerLib import Dependencies
 
 
@@ -197,6 +199,49 @@ def check_settings_and_the_result_are_saved_with_the_scene():
     assert panel.ui.uncertaintyCheckBox.checked and cells(panel.ui.tableView.mrmlTableNode(), 2) == volumes
     restored = exported(panel.parameters.segmentation, panel.inputs.selectors[0].currentNode())
     assert np.array_equal(restored, predicted("nested"))
+
+
+def check_adapting_outlasts_a_preview_and_opens_as_a_blinded_review():
+    panel, _ = start("labels")
+    adaptation, folder, review = panel.adaptation, FOLDER / "adaptation", panel.module.panel("Review")
+    ui, review.ui.raterEdit.text = adaptation.ui, "Ann"
+    ui.adaptSection.collapsed = False
+    ui.scansEdit.currentPath, ui.folderEdit.currentPath = str(FOLDER / "mine"), str(folder)
+    ui.adaptButton.click()
+    preview = panel.module.showTab("Preview")
+    preview.ui.countSpinBox.value = 1
+    preview.ui.previewButton.click()
+    wait_until(lambda: preview.logic.isBusy)
+    panel.module.showTab("Segment")
+    wait_until(lambda: not adaptation.isBusy)
+    assert "Adapt" in ui.adaptLabel.text and review.widget.visible, ui.adaptLabel.text
+    wait_until(lambda: review.loaded)
+    worklist = review.sitting.worklist
+    assert [[mask.arm for mask in case.masks] for case in worklist.cases] == [["", ""]] * 2
+    true = read_key(key_file(review.sitting.folder)).cases[0]
+    assert sorted(mask.arm for mask in true.masks) == ["adapted", "original"]
+    for shown, mask in zip(review.loaded.masks, true.masks, strict=True):
+        assert mask.file.parent == folder / mask.arm
+        assert np.array_equal(shown, SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(mask.file)))
+    panel.module.showTab("Segment")
+    ui.useButton.click()
+    assert panel.model.folder == folder / "adapted-model" and segment(panel)
+    assert all(process.state() == qt.QProcess.NotRunning for process in adaptation.client._ending)
+
+
+def check_adapting_is_cancelled_and_never_writes_among_other_files():
+    adaptation = start("labels")[0].adaptation
+    ui = adaptation.ui
+    ui.adaptSection.collapsed, ui.scansEdit.currentPath = False, str(FOLDER / "mine")
+    assert not ui.adaptButton.enabled and not ui.reviewButton.visible
+    ui.folderEdit.currentPath = str(FOLDER / "never")
+    ui.adaptButton.click()
+    ui.stopButton.click()
+    assert "Stopped" in ui.adaptLabel.text and ui.adaptButton.visible
+    ui.folderEdit.currentPath = str(FOLDER / "cli")
+    ui.adaptButton.click()
+    wait_until(lambda: not adaptation.isBusy)
+    assert "already holds files" in ui.adaptLabel.text and not (FOLDER / "never").exists()
 
 
 def check_the_device_is_shown_and_the_sample_data_is_a_demo_case_in_preview():

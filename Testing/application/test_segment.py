@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from palettelab.segment.model import read_card
 from palettelab.segment.predict import predict
 from palettelab.study.manifest import models_of
 from phantoms import phantom, save
@@ -30,6 +31,9 @@ def folder(tmp_path_factory):
     nested = stored(folder / "nested", contrast="T1w+T2w", regions={"core": (5,), "whole": (1, 5)}, seed=4)
     predict(nested, [first, second], folder / "cli/nested")
     stored(folder / "slow", spacing=(0.3, 0.3, 0.3))
+    (folder / "mine").mkdir()
+    for number, name in enumerate(("ann", "bob")):
+        save(folder / f"mine/{name}.nii.gz", phantom(number, contrast="T2w")[0] + 50, affine)
     return folder
 
 
@@ -50,6 +54,15 @@ def test_the_batch_script_writes_what_predict_does(batch, folder, tmp_path):
     assert [row["label"] for row in printed] == ["whole", "core"]
     assert sitk.ReadImage(tmp_path / "slicer/T1w_pred.seg.nrrd").GetMetaData("Segment1_Name") == "core"
     assert sitk.ReadImage(tmp_path / "slicer/T1w_pred_uncertainty.nrrd").GetSize() == ours.shape
+
+
+def test_the_batch_script_finds_the_tabs_adaptation_done(outcomes, batch, folder):
+    weights = folder / "adaptation/adapted-model/weights.safetensors"
+    before = weights.stat().st_mtime_ns
+    arguments = (folder / "labels", folder / "mine", "--adapt", "-o", folder / "adaptation")
+    run = batch("segment", *arguments, "--python", sys.executable)
+    assert run.returncode == 0 and read_card(weights.parent).adaptation.verdict in run.stdout, run.stderr
+    assert weights.stat().st_mtime_ns == before
 
 
 def test_the_batch_script_writes_nothing_if_a_later_scan_is_damaged(batch, folder, tmp_path):

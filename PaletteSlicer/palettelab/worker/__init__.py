@@ -16,7 +16,7 @@ from threading import Thread
 from typing import TextIO
 
 from palettelab.files.errors import explain
-from palettelab.worker import preview, segment, setup, study
+from palettelab.worker import adapt, preview, segment, setup, study
 from palettelab.worker.reporting import Message
 
 SECONDS_TO_END = 2.0
@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[[Message], Iterator[Message]]] = {
     "recipes": preview.recipes,
     **study.COMMANDS,
     "segment": segment.segment,
+    "adapt": adapt.adapt,
     "device": setup.device,
     "demo": setup.demo,
 }
