@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from palettelab.files import UserError
+from palettelab.files.atomic import recover
 from palettelab.files.progress import Progress, silent
 from palettelab.review.adapted import adaptation_worklist, is_adaptation
 from palettelab.review.blinding import export
@@ -63,6 +64,7 @@ def createReview(request: ReviewRequest, progress: Progress = silent) -> Path:
     """The review's folder, beside the segmentations. An A/B review is coded even there."""
     worklist = makeWorklist(request, progress)
     folder = worklist.folder_in(request.source)
+    recover(folder)
     if not worklist.is_paired:
         write_worklist(folder, worklist)  # again if it resumes, since the scans may have moved
     elif not (folder / WORKLIST).is_file():

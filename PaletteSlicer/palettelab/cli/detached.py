@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,8 @@ def run_job(request: dict[str, Any]) -> None:
             if stop_file(slot).exists() or isinstance(error, KeyboardInterrupt):
                 heartbeat.outcome = STOPPED
             else:
-                traceback.print_exc()
+                with suppress(OSError):  # the log is on the disk that may be full
+                    traceback.print_exc()
                 fault = f"{error!r}. The traceback is in {slot.file('.log')}."
                 heartbeat.outcome = {"state": "failed", "message": explain(error) or fault}
         finally:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from palettelab.files import UserError
-from palettelab.files.atomic import is_vacant, staged_files
+from palettelab.files.atomic import PARTIAL, is_vacant, resumable, staged_files
 from palettelab.files.progress import Progress, silent
 from palettelab.review.store import read_part, write_part
 from palettelab.review.worklist import Case, Mask, Worklist, dump_worklist, load_worklist, write_worklist
@@ -27,7 +27,8 @@ def key_file(folder: Path) -> Path:
 def export(worklist: Worklist, folder: Path, rewrite: Rewrite, progress: Progress = silent) -> Path:
     """Return the key, which is written beside `folder`. Cases and sides are shuffled, with no seed."""
     key = key_file(folder)
-    if not is_vacant(folder) or key.exists():
+    # An export that was killed may have left a key to nothing.
+    if not is_vacant(folder) or (key.exists() and not (folder / f"{PARTIAL}export").exists()):
         raise UserError(f"{key if key.exists() else folder}: already exists. Export to a new folder.")
     chance, cases = secrets.SystemRandom(), list(worklist.cases)
     chance.shuffle(cases)
@@ -36,7 +37,7 @@ def export(worklist: Worklist, folder: Path, rewrite: Rewrite, progress: Progres
     cases = [replace(one, masks=one.masks[::-1]) if at in swapped else one for at, one in enumerate(cases)]
     code = secrets.token_hex(8)
     try:
-        with staged_files(folder) as stage:
+        with resumable(folder, "export"), staged_files(folder) as stage:
             coded = _coded(cases, stage)
             (stage / "images").mkdir()
             for done, (case, copy) in enumerate(zip(cases, coded, strict=True), 1):
