@@ -28,6 +28,7 @@ def slicer(tmp_path_factory):
     )
     home = str(tmp_path_factory.mktemp("slicer-home"))
     environment = {**os.environ, "DISPLAY": f":{screen.stdout.readline().strip()}", "XDG_CONFIG_HOME": home}
+    environment["SLICER_BACKGROUND_THREAD_PRIORITY"] = "0"  # or all of Slicer yields to any other test
 
     def run(*arguments):
         command = ["Slicer", "--no-splash", "--ignore-slicerrc", *map(str, arguments)]

@@ -15,6 +15,7 @@ from driving import FOLDER, lacking_a_package, open_tab, run_checks, view, volum
 
 from palettelab.review.blinding import key_file, read_key
 from PaletteSlicerLib import Dependencies
+from PaletteSlicerLib.Interpreter import Interpreter
 
 
 def start(model, *scans):
@@ -275,7 +276,14 @@ def check_installing_asks_first_and_a_failure_is_shown():
             backend.ui.installButton.click()
             assert backend.isInstalling == (answer == qt.QMessageBox.Ok)
         wait_until(lambda: not backend.isInstalling)
-    assert "failed" in backend.ui.backendStatusLabel.text and "No matching" in backend.ui.installLog.plainText
+    assert "failed" in backend.ui.backendStatusLabel.text and "torch>=999" in backend.ui.installLog.plainText
+
+
+def check_an_outside_python_gets_none_of_slicers_variables():
+    with patch.dict(os.environ, SET_SINCE_START="yes"):
+        own, outside = (Interpreter(path).process([]).processEnvironment() for path in ("", "python3"))
+    for name in ("SET_SINCE_START", "PYTHONHOME"):
+        assert own.contains(name) and not outside.contains(name), name
 
 
 def check_a_mac_is_asked_for_another_python():

@@ -46,6 +46,7 @@ def _answer(request: Message) -> Iterator[str]:
             yield json.dumps({"id": request["id"], **reply})
     except Exception as error:
         fault = {"message": explain(error) or repr(error), "details": traceback.format_exc()}
+        traceback.clear_frames(error.__traceback__)  # or they hold its arrays until the next collection
         yield json.dumps({"id": request["id"], "event": "error", **fault})
 
 
