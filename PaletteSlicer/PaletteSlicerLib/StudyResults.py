@@ -13,7 +13,7 @@ from PaletteSlicerLib.StudyCurves import StudyCurves, modified
 from PaletteSlicerLib.StudyLogic import StudyLogic
 from PaletteSlicerLib.StudyViews import StudyViews
 
-MOST_CAUTIONS = 2
+MOST_CAUTIONS, WIDEST_TABLE = 2, 560
 
 
 def _plotTitle(row: Message) -> str:
@@ -107,6 +107,8 @@ class StudyResults:
         ui.resultsTable.horizontalHeader().minimumSectionSize = 0
         ui.resultsTable.resizeColumnsToContents()
         ui.resultsTable.resizeRowsToContents()
+        # Or the panel's edge cuts p short, to another number.
+        ui.resultsTable.minimumWidth = min(ui.resultsTable.horizontalHeader().length() + 24, WIDEST_TABLE)
         hint = _("Click a row to review its cases.") if any("cases" in row for row in reply["rows"]) else ""
         ui.tableLabel.text = f"{_('Differences are from {}.').format(reply['against'])} {hint}"
         menu, several = ui.segmentButton.menu(), len({one["trainContrast"] for one in reply["models"]}) > 1
