@@ -8,17 +8,22 @@ import typer
 
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
+from palettelab.cli.early import sound_yaml
 from palettelab.cli.options import Json, Output, app
 from palettelab.files import UserError
 
 
 @app.command()
 def probe(
-    probe_file: Annotated[Path, typer.Argument(metavar="PROBE.yaml", help="The targets and the features.")],
+    probe_file: Annotated[
+        Path, typer.Argument(metavar="PROBE.yaml", help="The targets and the features.", callback=sound_yaml)
+    ],
     output: Output,
     device: Annotated[str, typer.Option(help="For the encoders: auto, cpu, or cuda:0,cuda:1.")] = "auto",
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes at once.")] = None,
-    site: Annotated[Path | None, typer.Option(metavar="SITE.yaml", help="Submit to this Slurm site.")] = None,
+    site: Annotated[
+        Path | None, typer.Option(metavar="SITE.yaml", help="Submit to this Slurm site.", callback=sound_yaml)
+    ] = None,
     json: Json = False,
 ) -> None:
     """Test whether encoders' features predict better than reference features.
