@@ -21,7 +21,7 @@ class Confinement:
             for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
             if view.GetViewGroup() != self._viewGroup and display.IsDisplayableInView(view.GetID())
         ]
-        display.SetViewNodeIDs([*shown, *allowedViews])
+        display.SetViewNodeIDs([*shown, *allowedViews] or ["no view"])  # an empty list means every view
         self._confined.append((display, before))
 
     def release(self) -> None:

@@ -12,7 +12,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.review.overlays import label_colour
-from PaletteSlicerLib.ReviewViews import CORRECTION, VIEW_GROUP
+from PaletteSlicerLib.ReviewViews import VIEW_GROUP
 
 EFFECTS = ("Paint", "Draw", "Erase", "Level tracing", "Islands", "Scissors", "Smoothing", "Threshold")
 
@@ -37,7 +37,6 @@ class ReviewEditor:
         self.segmentation = node = slicer.mrmlScene.AddNewNodeByClass(
             "vtkMRMLSegmentationNode", _("Correction")
         )
-        node.SetAttribute(CORRECTION, "yes")
         node.CreateDefaultDisplayNodes()
         views = slicer.util.getNodesByClass("vtkMRMLSliceNode")  # the others may show another patient
         node.GetDisplayNode().SetViewNodeIDs([v.GetID() for v in views if v.GetViewGroup() == VIEW_GROUP])

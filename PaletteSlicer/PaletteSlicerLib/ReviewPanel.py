@@ -345,6 +345,7 @@ class ReviewPanel(Panel):
         self.views.showMasks(self.loaded.byLabel, isOutline=False, isHidden=True)
         self.editor = self.editor or ReviewEditor(self.ui.editorHolder.layout())
         self.editor.open(self.views.nodes["Review scan 1"], labels, {v: label_name(v, names) for v in known})
+        self.views.correction = self.editor.segmentation
         self._bindKeys()
 
     def _endCorrection(self, isKept: bool) -> None:

@@ -16,7 +16,6 @@ from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
 from PaletteSlicerLib.SliceViews import View, sliceWidget
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
-CORRECTION = "PaletteSlicer.Correction"  # marks the one segmentation that belongs in these views
 MASK_VIEWS = ("ReviewA", "ReviewB")
 Window = tuple[float, float]
 
@@ -28,6 +27,7 @@ class ReviewViews:
         self.nodes: dict[str, Any] = {}
         self.names: list[str] = []
         self.captions: dict[str, Any] = {}
+        self.correction: Any = None  # the one segmentation that belongs in these views
         self._onClick, self._confinement = onClick, Confinement(VIEW_GROUP)
         self._loaded: LoadedCase | None = None
         self._chosenWindows: dict[str, Window] = {}
@@ -141,7 +141,7 @@ class ReviewViews:
     def _keepOthersOut(self) -> None:
         self._confinement.release()
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-            if not node.GetAttribute(CORRECTION):
+            if node is not self.correction:
                 self._confinement.confine(node)
 
     def cleanup(self) -> None:

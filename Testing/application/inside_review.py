@@ -255,6 +255,14 @@ def check_leaving_takes_the_keys_away_and_a_saved_scene_resumes():
     panel.module.showTab("Review")
     settle(panel)
     panel.ui.correctButton.click()
+    assert slicer.util.saveScene(str(FOLDER / "correcting.mrb"))
+    assert panel.editor.segmentation.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
+    slicer.mrmlScene.Clear()
+    slicer.util.loadScene(str(FOLDER / "correcting.mrb"))
+    settle(panel)
+    [unfinished] = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")  # it may be of another case
+    assert shown() and not unfinished.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
+    panel.ui.correctButton.click()
     slicer.mrmlScene.Clear()
     assert not panel.ui.caseFrame.visible and not panel.isCorrecting
     slicer.util.loadScene(str(FOLDER / "review.mrml"))
