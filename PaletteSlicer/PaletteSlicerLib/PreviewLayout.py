@@ -20,7 +20,7 @@ from PaletteSlicerLib.PreviewGrid import (
     viewRows,
 )
 from PaletteSlicerLib.PreviewLogic import PreviewRequest, PreviewVariant
-from PaletteSlicerLib.SliceViews import sliceWidget
+from PaletteSlicerLib.SliceViews import regroup, sliceWidget
 
 STAGE_COLUMNS = 3
 
@@ -69,6 +69,7 @@ class PreviewViews:
         if not self.isOpen:
             registerLayouts()
             slicer.app.layoutManager().setLayout(FIRST_LAYOUT_ID + self._columns)
+        regroup("Palette", VIEW_GROUP)
         variants, maps = viewNames(self._columns)
         self._show(SOURCE_VIEW, _("Source"), volume)
         self._show(LABELS_VIEW, _("Source with labels") if segmentation else _("Source"), volume)

@@ -13,7 +13,7 @@ from palettelab.review.overlays import Overlay
 from palettelab.review.verdicts import Mark
 from PaletteSlicerLib.Confinement import Confinement
 from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
-from PaletteSlicerLib.SliceViews import View, sliceWidget
+from PaletteSlicerLib.SliceViews import View, regroup, sliceWidget
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
 MASK_VIEWS = ("ReviewA", "ReviewB")
@@ -139,6 +139,7 @@ class ReviewViews:
         self._keepOthersOut()
 
     def _keepOthersOut(self) -> None:
+        regroup("Review", VIEW_GROUP)
         self._confinement.release()
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
             if node is not self.correction:

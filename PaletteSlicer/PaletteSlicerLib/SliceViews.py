@@ -11,6 +11,13 @@ def sliceWidget(name: str) -> Any:
     return slicer.app.layoutManager().sliceWidget(name)
 
 
+def regroup(prefix: str, group: int) -> None:
+    """Slicer reads the number of any view group in a saved scene as 1."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        if node.GetLayoutName().startswith(prefix):
+            node.SetViewGroup(group)
+
+
 class View(NamedTuple):
     name: str
     label: str

@@ -298,6 +298,9 @@ def check_settings_are_saved_with_the_scene_and_closing_it_cancels():
     variants = click(panel, panel.ui.previewButton)
     assert [variant.seed for variant in variants] == [41, 42] and np.array_equal(voxels(variants[1]), before)
     assert len(names()) == 5
+    display = panel.parameters.segmentation.GetDisplayNode()
+    shown = [display.IsDisplayableInView(f"vtkMRMLSliceNodePalette{name}") for name in ("Labels", "Variant1")]
+    assert shown == [True, False]
 
 
 def check_the_views_really_draw():
