@@ -13,7 +13,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import torch
 
 from palettelab.cli import main
 
@@ -36,7 +35,6 @@ def in_child(*steps, seconds=300):
             code = 1
             try:
                 sys.stdout = sys.stderr = printed
-                torch.set_num_threads(1)  # a pool of threads does not survive a fork
                 for step in steps:
                     step()
                 code = 0
@@ -79,10 +77,16 @@ def killed_at_change(number):
     return lambda: on_each_change(lambda now: now == number and die())
 
 
+def _unshare(flags):
+    assert len(list(Path("/proc/self/task").iterdir())) == 1, "only a process of one thread may"
+    if ctypes.CDLL(None).unshare(flags):
+        sys.exit(_NOT_ALLOWED)
+
+
 def unprivileged():
     """Even root then has only the owner's rights to its files."""
-    if os.geteuid() == 0 and ctypes.CDLL(None).unshare(_NEW_USER):
-        sys.exit(_NOT_ALLOWED)
+    if os.geteuid() == 0:
+        _unshare(_NEW_USER)
 
 
 def small_disk(folder, kilobytes, read_only=False):
@@ -92,8 +96,7 @@ def small_disk(folder, kilobytes, read_only=False):
         system, user, group = ctypes.CDLL(None), os.geteuid(), os.getegid()
         folder.mkdir(exist_ok=True)
         try:
-            if system.unshare(_NEW_USER | _NEW_MOUNTS):
-                raise OSError
+            _unshare(_NEW_USER | _NEW_MOUNTS)
             for name, text in (
                 ("setgroups", "deny"),
                 ("uid_map", f"0 {user} 1"),
