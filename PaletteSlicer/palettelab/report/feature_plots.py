@@ -38,7 +38,7 @@ def learning_curves(panels: Mapping[str, Curves]) -> bytes:
                 axes.plot(means.index, means.to_numpy(), **styles[name], marker=".")
             axes.axhline(panel.chance, color=GREY, linestyle=":")
             axes.set(xscale="log", xlabel="training subjects", ylabel=panel.measure)
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.xaxis.set_major_formatter(ScalarFormatter())
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.grid(color=_GRID)
@@ -53,7 +53,7 @@ def correlation_map(matrix: np.ndarray, sizes: Mapping[str, int], kinds: Sequenc
     colours = dict(zip(sorted(set(kinds) - {""}, reverse=True), _COLOURS[2:], strict=False))
     strip = to_rgba_array([colours.get(kind, "white") for kind in kinds])
     step, edge = -(-total // _MOST_PIXELS), -0.025 * total
-    with new_figure(7.4 + _room(sizes), 7.4) as figure:
+    with new_figure(7.8 + _room(sizes), 7.4, "compressed") as figure:
         axes = figure.subplots()
         whole = (0, total, total, 0)
         image = axes.imshow(

@@ -90,7 +90,7 @@ def _best(found: Findings, target: Target) -> str:
     rest = f", the best of {len(tests)}," * (len(tests) > 1)
     return (
         f"For {target.name}, {best.features}{rest} {verdict} {best.against}: {measure(target)} "
-        f"{scores[best.features]} against {scores[best.against]}, {p_value(best.p_bonferroni)}."
+        f"{scores[best.features]} against {scores[best.against]}, corrected {p_value(best.p_bonferroni)}."
     )
 
 

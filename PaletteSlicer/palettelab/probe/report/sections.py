@@ -13,7 +13,7 @@ from palettelab.probe.report.answers import measure, scale, shown
 from palettelab.probe.scores import Outcome, chance
 from palettelab.probe.similarity import MOST_DRAWN, clustered
 from palettelab.report.feature_plots import Curves, correlation_map, learning_curves
-from palettelab.report.page import Block, Cell, Picture, Table
+from palettelab.report.page import Block, Cell, Picture, Section, Table
 from palettelab.report.wording import count, listed, p_value
 
 MOST_NAMED = 40
@@ -110,7 +110,10 @@ def preprocessing(found: Findings) -> Iterator[Block]:
         )
         yield Table(caption, header, rows, name=_name(found, "preprocessing"))
     for name, file in found.dataset.sheets.items():
-        yield Picture(f"Scans after the preprocessing '{name}'.", (found.folder / file).read_bytes())
+        sheet = Picture(
+            "Look for lost brain and for scans unlike the rest.", (found.folder / file).read_bytes()
+        )
+        yield Section(f"Scans after the preprocessing '{name}'", [sheet], folded=True)
 
 
 def contrast(found: Findings) -> Iterator[Block]:
