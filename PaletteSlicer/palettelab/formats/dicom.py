@@ -1,6 +1,8 @@
 """A DICOM series. SimpleITK reads the slices; their order and the grid come from their positions."""
 
+import math
 import re
+import struct
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +20,8 @@ from palettelab.formats.stored import LPS, StoredImage, not_intensities, require
 # plans; and of those that are not scans: segmentations and doses.
 _NO_SCAN = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(11|66|88|104|481)\b")
 _SERIES, _INSTANCE, _POSITION, _IMAGE_TYPE = "0020|000e", "0020|0013", "0020|0032", "0008|0008"
+_BITS = "0028|0100"
+_PIXELS, _END_OF_FRAMES = b"\xe0\x7f\x10\x00(?:O[BW]\x00\x00)?", b"\xfe\xff\xdd\xe0"
 MOST_DRIFT = 0.1  # of a slice from its place on the grid, in slice distances
 
 
@@ -114,9 +118,21 @@ def _slice(file: Path) -> _Slice:
 
 def _voxels(one: _Slice) -> np.ndarray:
     try:
+        _require_whole(one)
         return voxels_of(one.reader)
     except (ValueError, EOFError):
         raise _damaged(one.file) from None
+
+
+def _require_whole(one: _Slice) -> None:
+    """Before version 2.6, SimpleITK fills up pixel data that was cut short."""
+    size = math.prod(one.reader.GetSize()) * int(one.tag(_BITS) or 0) // 8
+    data, length = one.file.read_bytes(), re.escape(struct.pack("<I", size + size % 2))
+    if found := re.search(_PIXELS + b"(" + length + b"|\xff{4})", data):
+        is_compressed = found[1] == b"\xff" * 4
+        rest = data[found.end() :]
+        if not (_END_OF_FRAMES in rest if is_compressed else len(rest) >= size):
+            raise EOFError
 
 
 def _damaged(file: Path) -> UserError:
