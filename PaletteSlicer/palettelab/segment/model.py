@@ -49,13 +49,22 @@ class Adapted(Settings):
     steps: int
     kept: int
     seconds: float
-    signs: tuple[Signs, ...] = ()
+    signs: tuple[Signs, ...]
 
     @property
     def verdict(self) -> str:
-        fault = self.signs[-1].fault if self.signs else ""
+        fault = self.signs[-1].fault
         if not fault:
-            return f"Adapted to {self.scans} scan{'s' * (self.scans > 1)}, with no sign of collapse."
+            before, after = (sum(signs.volumes) for signs in (self.signs[0], self.signs[-1]))
+            more = (
+                f"{after / before:.1f} times the source model's volume"
+                if before
+                else "what the source did not"
+            )
+            return (
+                f"Adapted to {self.scans} scan{'s' * (self.scans > 1)}, with no sign of collapse. It finds "
+                f"{more}. Only a review or labels can show whether that is right."
+            )
         if not self.kept:
             return f"The model is unchanged, as no checkpoint was sound: {fault}."
         return f"Adaptation collapsed: {fault}. The last sound checkpoint, at step {self.kept}, was kept."

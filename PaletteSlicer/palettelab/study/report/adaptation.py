@@ -104,7 +104,8 @@ class Adaptations:
         yield (
             "The gap is that between the source model and the one trained on the target's labels. The time "
             "is a share of the source model's training. An adaptation that collapsed is "
-            "scored at its last sound checkpoint. No correction was made over the methods."
+            "scored at its last sound checkpoint. No correction was made over the methods. Elsewhere in this "
+            f"report {self.target} is called unseen, which holds for the source models only."
         )
         if not self.findings.is_ensemble:
             yield from self._over_time()
