@@ -5,8 +5,9 @@ import torch
 import palettelab as pl
 from palettelab.augment.foreground import normalise
 from palettelab.data.volume import Volume
+from palettelab.segment.model import load_model
 from palettelab.segment.prepare import prepare_image
-from phantoms import phantom
+from phantoms import phantom, save
 from random_models import untrained
 
 TISSUE, BALL = phantom(shape=(40, 44, 36))
@@ -40,6 +41,20 @@ def test_padding_does_not_change_what_a_network_sees(normalisation):
         for array in (CLEAN, scanned(0, -3024))
     )
     torch.testing.assert_close(padded, clean)
+
+
+def test_a_new_model_takes_air_for_background_and_an_older_one_sees_what_it_learnt_on(tmp_path, cli):
+    scan = save(tmp_path / "ct.nii", padded := scanned(15, -3024))
+    save(tmp_path / "lung.nii", BALL)
+    (tmp_path / "cohort.csv").write_text("subject,contrast,image,labels\n1,CT,ct.nii,lung.nii\n")
+    assert (
+        cli("train", tmp_path / "cohort.csv", "--recipe", "none", "--steps", 1, "-o", tmp_path / "m").code
+        == 0
+    )
+    new, older = load_model(tmp_path / "m", torch.device("cpu")), untrained()
+    assert torch.equal(new.prepare([pl.read(scan)]).image[0], normalise(padded))
+    assert torch.equal(older.prepare([pl.read(scan)]).image[0], normalise(padded, ct_air=False))
+    assert not torch.equal(normalise(padded), normalise(padded, ct_air=False))
 
 
 def test_other_images_keep_their_rule():

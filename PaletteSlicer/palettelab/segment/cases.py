@@ -72,7 +72,8 @@ def cache_name(found: Inspection, plan: Plan) -> str:
     settings = plan.model_dump(
         mode="json", include={"spacing", "normalisation", "window", "labels", "ignore"}
     )
-    return f"{run_key(scan=found.content_digest, planes=sorted(plan.planes), **settings)}.safetensors"
+    key = run_key(scan=found.content_digest, planes=sorted(plan.planes), ct_air=True, **settings)
+    return f"{key}.safetensors"
 
 
 def _is_whole(file: Path) -> bool:
@@ -92,7 +93,7 @@ def _read(file: Path, device: torch.device | None = None) -> Case:
 
 def _prepared(found: Inspection, plan: Plan) -> dict[str, Tensor]:
     channels, labels = found.load()
-    prepared = prepare_image(channels, plan, _CPU)
+    prepared = prepare_image(channels, plan, _CPU, ct_air=True)
     values = labels.in_ras().array[prepared.box]
     nearest = [
         ((np.arange(new) + 0.5) * old / new).astype(int)

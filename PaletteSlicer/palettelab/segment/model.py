@@ -75,6 +75,8 @@ class ModelCard(Settings):
 
     New scans are matched to `histogram`, the training scans' quantiles in one channel after another, where
     the recipe asks for that. `data_seconds` is the part of `seconds` that went into data and augmentation.
+    A model without `ct_air` learnt before CT's noisy air and padding counted as background, and still gets
+    its scans as it did then.
     """
 
     key: str
@@ -94,6 +96,7 @@ class ModelCard(Settings):
     data_seconds: float | None = None
     fine_tuned_from: str | None = None
     adaptation: Adapted | None = None
+    ct_air: bool = False
 
     @property
     def channels(self) -> list[str]:
@@ -124,7 +127,7 @@ class Model:
         return network
 
     def prepare(self, channels: Sequence[Volume]) -> Prepared:
-        prepared = prepare_image(channels, self.card.plan, self.device)
+        prepared = prepare_image(channels, self.card.plan, self.device, self.card.ct_air)
         if not self.card.histogram:
             return prepared
         quantiles = torch.tensor(self.card.histogram, dtype=torch.float64).view(len(channels), -1).tolist()

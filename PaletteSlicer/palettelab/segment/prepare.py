@@ -29,9 +29,7 @@ class Prepared:
     box: Box
 
 
-def prepare_image(
-    channels: Sequence[Volume], plan: Plan, device: torch.device, ct_air: bool = False
-) -> Prepared:
+def prepare_image(channels: Sequence[Volume], plan: Plan, device: torch.device, ct_air: bool) -> Prepared:
     """The channels share one grid. `ct_air` is for models that learnt with CT's air and padding as one."""
     first = channels[0].in_ras()
     box = tuple(slice(0, length) for length in first.array.shape)

@@ -150,6 +150,7 @@ class Training(Making):
             device=describe_device(device),
             histogram=histogram_of(cases, self.plan) if is_matched else (),
             fine_tuned_from=initial.key if initial else None,
+            ct_air=True,
         )
 
 
