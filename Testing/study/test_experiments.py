@@ -88,7 +88,7 @@ def test_the_joint_arm_has_what_raised_dice_in_every_fold(study, tmp_path):
     assert len(trainings(tmp_path)) == 4 * 2
 
 
-def test_three_views_with_an_outer_mask_and_a_restricted_arm(study, tmp_path):
+def test_three_views_with_an_outer_mask_and_a_restricted_arm(study, cli, tmp_path):
     scores, manifest = study(
         "train_contrast: T1w+T2w\nsteps: 15\nrecipe: none\nplanes: axial, coronal, sagittal\nauroc: yes\n"
         "regions: {top: 2, whole: [1, 2]}\nsplit_by: site\nlesions: yes\n"
@@ -99,6 +99,15 @@ def test_three_views_with_an_outer_mask_and_a_restricted_arm(study, tmp_path):
     whole = scores.query("label == 'whole'").pivot_table("dice", "subject", "arm")
     assert whole["masked"].equals(whole["outer"]) and not whole["masked"].equals(whole["all"])
     assert set(scores.query("arm == 'outer'")["label"]) == {"whole"}
+    noise = save(
+        tmp_path / "noise.nii", np.random.default_rng(0).random((12, 14, 12, 2))
+    )  # arms differ on it
+    masked, outer, alone = (
+        pl.read(cli("predict", tmp_path / "out", noise, "--arm", arm, "-o", tmp_path / arm).out.strip()).array
+        > 0
+        for arm in ("masked", "outer", "all")
+    )
+    assert (masked == outer).all() and (masked != alone).any()
     assert {s for run in manifest.runs if run.arm == "b" for s in card(tmp_path, run)["subjects"]} == {*"345"}
 
 

@@ -45,13 +45,11 @@ def predict(
     Example: palettelab predict model T2w.nii.gz CT.nii.gz -o predictions
     """
     from palettelab.segment.limits import require_plannable
-    from palettelab.study.manifest import models_of
+    from palettelab.study.manifest import masked_models_of, models_of
 
-    models = [
-        *models_of(model, arm, trained_on),
-        *(one for other in also or () for one in models_of(other, None)),
-    ]
-    require_plannable(models, images)
+    models, outer = masked_models_of(model, arm, trained_on)
+    models += [one for other in also or () for one in models_of(other, None)]
+    require_plannable([*models, *outer], images)
     from palettelab.segment.predict import predict as predict_files
 
     with showing_progress() as progress:
@@ -62,6 +60,7 @@ def predict(
             contrasts=contrast or (),
             probabilities=probabilities,
             ending=f".{file_format}",
+            outer=outer,
             device=device,
             progress=progress,
         )

@@ -173,11 +173,24 @@ def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def models_of(folder: Path, arm: str | None, contrast: str | None = None) -> list[Path]:
-    """The models of every fold and seed of a study's arm; or the folder itself, if it is not a study's."""
+    """For a caller that cannot apply an outer mask."""
+    models, outer = masked_models_of(folder, arm, contrast)
+    if outer:
+        raise UserError(f"{folder}: this arm combines two. Segment with `palettelab predict` and it alone.")
+    return models
+
+
+def masked_models_of(
+    folder: Path, arm: str | None, contrast: str | None = None
+) -> tuple[list[Path], list[Path]]:
+    """The models of every fold and seed of a study's arm, and those of its `outer_mask` if it has one.
+
+    A folder that is not a study's is itself the model.
+    """
     if (manifest := read_manifest(folder)) is None:
         if arm or contrast:
             raise UserError(f"{folder}: is not a study's results folder, so it has no arms to choose from.")
-        return [folder]
+        return [folder], []
     if read_status(folder).state not in ("done", "failed"):
         log.warning(
             "%s: this study is unfinished. If it has been changed, its models may be the old ones.", folder
@@ -191,14 +204,16 @@ def models_of(folder: Path, arm: str | None, contrast: str | None = None) -> lis
             )
         arms = tuple(one for one in arms if not wanted or spelling(getattr(one, field)) == spelling(wanted))
     [chosen] = arms
-    if chosen.outer_mask:
-        raise UserError(f"{folder}: {chosen.name} combines two arms. Predict with each of them.")
-    runs = [
-        run for run in manifest.runs if (run.arm, run.train_contrast) == (chosen.name, chosen.train_contrast)
-    ]
-    if not runs:
-        raise UserError(f"{folder}: {chosen.name} has no models yet.")
-    return [folder / run.model for run in runs if run.model]
+
+    def models(name: str) -> list[Path]:
+        runs = [
+            run for run in manifest.runs if (run.arm, run.train_contrast) == (name, chosen.train_contrast)
+        ]
+        if not runs:
+            raise UserError(f"{folder}: {name} has no models yet.")
+        return [folder / run.model for run in runs if run.model]
+
+    return models(chosen.name), models(chosen.outer_mask) if chosen.outer_mask else []
 
 
 def prediction_file(scan: str) -> Path:
