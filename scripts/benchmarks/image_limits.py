@@ -30,6 +30,8 @@ COMMANDS = [
     "train cohort.csv -o out",
     "texture cohort.csv -o out",
     "study study.yaml -o out",
+    "probe study.yaml -o out",
+    "adapt MODEL cohort.csv -o out",
 ]
 
 

@@ -6,13 +6,17 @@ from typing import Annotated
 import typer
 
 from palettelab.cli.console import showing_progress
+from palettelab.cli.early import small_images
 from palettelab.cli.options import Device, Seed, app
 
 
 @app.command()
 def adapt(
     model: Annotated[Path, typer.Argument(help="The folder of the model to start from.")],
-    cohort: Annotated[Path, typer.Argument(help="A cohort, or a folder of scans. They need no labels.")],
+    cohort: Annotated[
+        Path,
+        typer.Argument(help="A cohort, or a folder of scans. They need no labels.", callback=small_images),
+    ],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="MODEL", help="A new folder for the adapted model.")
     ],

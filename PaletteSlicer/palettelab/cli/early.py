@@ -15,6 +15,14 @@ def sound_yaml(given: Any) -> Any:
     return given
 
 
+def small_images(given: Any) -> Any:
+    """Of a cohort, or of those that a YAML file names."""
+    from palettelab.data.preflight import require_within_limits
+
+    require_within_limits([sound_yaml(given) and Path(given)])
+    return given
+
+
 def small_enough(given: Any) -> Any:
     for path in _files(given):
         with open_text(path):

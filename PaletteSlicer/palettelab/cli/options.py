@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import palettelab
-from palettelab.cli.early import sound_yaml
+from palettelab.cli.early import small_images, sound_yaml
 
 app = typer.Typer(
     add_completion=False,
@@ -18,7 +18,10 @@ app = typer.Typer(
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write to.")]
 Cohort = Annotated[
-    Path, typer.Argument(help="A folder of scans (BIDS, nnU-Net, Decathlon, BraTS or plain), or a CSV.")
+    Path,
+    typer.Argument(
+        help="A folder of scans (BIDS, nnU-Net, Decathlon, BraTS or plain), or a CSV.", callback=small_images
+    ),
 ]
 Recipe = Annotated[
     str,

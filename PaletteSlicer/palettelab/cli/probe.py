@@ -8,7 +8,7 @@ import typer
 
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
-from palettelab.cli.early import sound_yaml
+from palettelab.cli.early import small_images, sound_yaml
 from palettelab.cli.options import Json, Output, app
 from palettelab.files import UserError
 
@@ -16,7 +16,8 @@ from palettelab.files import UserError
 @app.command()
 def probe(
     probe_file: Annotated[
-        Path, typer.Argument(metavar="PROBE.yaml", help="The targets and the features.", callback=sound_yaml)
+        Path,
+        typer.Argument(metavar="PROBE.yaml", help="The targets and the features.", callback=small_images),
     ],
     output: Output,
     device: Annotated[str, typer.Option(help="For the encoders: auto, cpu, or cuda:0,cuda:1.")] = "auto",

@@ -9,7 +9,7 @@ import typer
 
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
-from palettelab.cli.early import sound_yaml
+from palettelab.cli.early import small_images, sound_yaml
 from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
 from palettelab.files import UserError
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 def study(
     study_file: Annotated[
         Path,
-        typer.Argument(metavar="STUDY.yaml", help="The cohort, arms, folds and seeds.", callback=sound_yaml),
+        typer.Argument(
+            metavar="STUDY.yaml", help="The cohort, arms, folds and seeds.", callback=small_images
+        ),
     ],
     output: Output,
     device: Annotated[
