@@ -11,12 +11,12 @@ from palettelab.files.text import parse_json
 from palettelab.files.text import read_text as read_text
 
 FORMAT_VERSIONS = {
-    "model": 2,
+    "model": 3,
     "probe": 1,
     "review": 1,
     "run": 2,
     "status": 1,
-    "study": 2,
+    "study": 3,
     "texture": 1,
     "variants": 1,
 }
