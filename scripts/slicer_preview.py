@@ -57,7 +57,6 @@ def preview(options: argparse.Namespace, client: BackendClient) -> dict[str, Any
             device=options.device,
             sheet=stage / "sheet" if options.sheet else None,
             stages=options.stages,
-            verify=inputs,
         )
         done = Batch.waitFor(lambda listener: logic.start(request, listener))
         print(f"Device: {done['device']}", file=sys.stderr)

@@ -63,9 +63,11 @@ def casesOf(images: list[Path], model: ModelChoice) -> dict[str, list[Path]]:
     return cases
 
 
-def segmentCase(logic: SegmentLogic, request: SegmentRequest, prediction: Path) -> list[dict[str, Any]]:
+def segmentCase(
+    logic: SegmentLogic, request: SegmentRequest, image: Path, prediction: Path
+) -> list[dict[str, Any]]:
     done = Batch.waitFor(partial(logic.start, request))
-    for note in (f"{request.verify[0]}: {done['device']}", *(f"Warning: {one}" for one in done["cautions"])):
+    for note in (f"{image}: {done['device']}", *(f"Warning: {one}" for one in done["cautions"])):
         print(note, file=sys.stderr)
     assert logic.result
     labels = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
@@ -76,7 +78,7 @@ def segmentCase(logic: SegmentLogic, request: SegmentRequest, prediction: Path) 
         saveVolume(node, path)
     slicer.mrmlScene.Clear()
     contrast = request.model.trainContrast if len(request.volumes) > 1 else ""
-    shared = {"prediction": prediction.name, "contrast": contrast, "image": str(request.verify[0].resolve())}
+    shared = {"prediction": prediction.name, "contrast": contrast, "image": str(image.resolve())}
     return [{column: (row | shared).get(column) for column in COLUMNS} for row in done["segments"]]
 
 
@@ -103,8 +105,8 @@ def main() -> None:
         staged_predictions(options.output, firsts, images) as (stage, rows),
     ):
         for name, files in cases.items():
-            request = SegmentRequest(model, list(map(loadVolume, files)), options.device, files)
-            rows += segmentCase(SegmentLogic(client), request, stage / name)
+            request = SegmentRequest(model, list(map(loadVolume, files)), options.device)
+            rows += segmentCase(SegmentLogic(client), request, files[0], stage / name)
     if options.json:
         print(json.dumps([row for row in rows if row["prediction"] in cases], indent=2))
     else:

@@ -21,10 +21,7 @@ LABEL_KINDS = ("labels", "clusters", "cells")
 
 @dataclass(frozen=True)
 class PreviewRequest:
-    """`count` seeds of `recipe` with its `edits`, and then of any `others`.
-
-    `verify` names files for the backend to check first: Slicer reads a NIfTI cut short without a word.
-    """
+    """`count` seeds of `recipe` with its `edits`, and then of any `others`."""
 
     volume: Any
     segmentation: Any = None
@@ -36,7 +33,6 @@ class PreviewRequest:
     device: str = "auto"
     sheet: Path | None = None
     stages: bool = False
-    verify: tuple[Path, ...] = ()
     edits: dict[str, dict[str, Any]] = field(default_factory=dict)
     others: tuple[str, ...] = ()
 
@@ -123,7 +119,6 @@ class PreviewLogic:
             "stages": request.stages,
             "device": request.device,
             "folder": str(folder),
-            "verify": list(map(str, request.verify)),
             "sheet": request.sheet and str(request.sheet),
         }
 

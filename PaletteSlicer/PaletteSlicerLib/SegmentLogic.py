@@ -20,12 +20,11 @@ from PaletteSlicerLib.SegmentNodes import SegmentResult, addResult
 
 @dataclass(frozen=True)
 class SegmentRequest:
-    """A volume for each of the model's channels. The backend first checks the files in `verify`."""
+    """A volume for each of the model's channels."""
 
     model: ModelChoice
     volumes: Sequence[Any]
     device: str = "auto"
-    verify: Sequence[Path] = ()
 
 
 class SegmentLogic:
@@ -54,7 +53,6 @@ class SegmentLogic:
             "channels": channels,
             "device": request.device,
             "folder": folder.name,
-            "verify": list(map(str, request.verify)),
         }
         self._folder, grid = folder, _grid(request.volumes[0])
 

@@ -11,7 +11,7 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util.numpy_support import numpy_to_vtk
 
-from palettelab.formats.segments import segment_colour
+from palettelab.formats.segments import VALUE_TAG, segment_colour
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.SceneBridge import importVolume
 
@@ -68,6 +68,7 @@ def _addSegmentation(name: str, labels: np.ndarray, volume: Any, reply: Message)
             segment.SetName(_nameOf(row))
             segment.SetColor(segment_colour(index))
             segment.SetLabelValue(row["value"])
+            segment.SetTag(VALUE_TAG, str(row["kept"]))  # Slicer renumbers overlapping segments as it saves
             segment.AddRepresentation(
                 slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(),
                 shared or layer(np.isin(boxed, row["members"]) * row["value"]),

@@ -25,6 +25,7 @@ def presetTitles() -> dict[str, str]:
         "fill-swap": _("Real texture against noise"),
         "screening": _("Screen single transforms"),
         "three-views": _("Three views of a 2-D U-Net"),
+        "adaptation": _("Adapt to another contrast"),
         TEXTURE: _("Texture study (no training)"),
     }
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from palettelab.formats import read_image
 from palettelab.segment.model import read_card
 from palettelab.segment.predict import predict
 from palettelab.study.manifest import models_of
@@ -53,6 +54,8 @@ def test_the_batch_script_writes_what_predict_does(batch, folder, tmp_path):
     printed, _ = json.JSONDecoder().raw_decode(run.stdout[run.stdout.index("[\n") :])
     assert [row["label"] for row in printed] == ["whole", "core"]
     assert sitk.ReadImage(tmp_path / "slicer/T1w_pred.seg.nrrd").GetMetaData("Segment1_Name") == "core"
+    saved = read_image(tmp_path / "slicer/T1w_pred.seg.nrrd").segments
+    assert {segment.name: segment.value for segment in saved} == {"whole": 1, "core": 5}
     assert sitk.ReadImage(tmp_path / "slicer/T1w_pred_uncertainty.nrrd").GetSize() == ours.shape
 
 

@@ -14,7 +14,7 @@ def test_the_worker_survives_a_fault_drops_stale_work_and_ends_with_its_input(tm
     source = {"file": str(tmp_path / "ü.npy"), "affine": np.eye(4).tolist(), "name": "scan"}
     request = {"command": "preview", "key": "a", "recipe": "palette", "edits": {}, "others": [], "seeds": [3]}
     request |= {"blur": True, "as_trained": False, "stages": False, "device": "cpu"}
-    request |= {"folder": str(tmp_path), "sheet": None, "verify": []}
+    request |= {"folder": str(tmp_path), "sheet": None}
     command = [sys.executable, "-m", "palettelab.worker"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
 

@@ -14,7 +14,7 @@ from palettelab.tensors.device import choose_device, describe_device
 from palettelab.tensors.primitives import from_array
 from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
-from palettelab.worker.arrays import load, verify
+from palettelab.worker.arrays import load
 from palettelab.worker.reporting import Message
 
 # The last scan, prepared, by the key that it came with.
@@ -39,7 +39,6 @@ def preview(request: Message) -> Iterator[Message]:
     Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that
     last came with this `key`; if that has gone, the answer is `cold`.
     """
-    verify(request["verify"])
     chosen = edited(find_recipe(request["recipe"]), request["edits"]), *map(find_recipe, request["others"])
     pipelines = [each.pipeline(training=request["as_trained"], blur=request["blur"]) for each in chosen]
     device = choose_device(request["device"])

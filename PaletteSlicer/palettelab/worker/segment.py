@@ -11,7 +11,7 @@ from palettelab.data.targets import region_values
 from palettelab.files.progress import Progress
 from palettelab.metrics.labelmaps import bounding_box
 from palettelab.tensors.device import choose_device, describe_device
-from palettelab.worker.arrays import load, verify
+from palettelab.worker.arrays import load
 from palettelab.worker.reporting import Message, reporting
 
 
@@ -19,7 +19,8 @@ def segment(request: Message) -> Iterator[Message]:
     """Segment `channels` with `model`, and leave labels.npy and doubt.npy in `folder`.
 
     Each of the reply's `segments` is a row of `predict`'s table, with its `value` in the labels, the values
-    of its `members`, and a voxel in its `middle`. `box` holds all of them.
+    of its `members`, the value that a file keeps for it (`kept`), and a voxel in its `middle`. `box` holds
+    all of them.
     """
     return reporting(partial(_segment, request))
 
@@ -28,10 +29,9 @@ def _segment(request: Message, progress: Progress) -> Message:
     # Imported here, so that a worker that only previews starts sooner.
     from palettelab.segment import predictor
     from palettelab.segment.model import load_model
-    from palettelab.segment.predict import read_cards, volume_rows
+    from palettelab.segment.predict import read_cards, segments_of, volume_rows
     from palettelab.study.manifest import models_of
 
-    verify(request["verify"])
     folders = models_of(Path(request["model"]), request["arm"], request["trained_on"])
     cards, device = read_cards(folders), choose_device(request["device"])
     first, *others = map(load, request["channels"])
@@ -47,6 +47,7 @@ def _segment(request: Message, progress: Progress) -> Message:
     segments = volume_rows(predicted, cards)
     for index, row in enumerate(segments):
         row["value"] = values[index] if regions else row["label"]
+        row["kept"] = segments_of(cards)[index].value if regions else row["value"]
         row["members"] = list(regions.get(row["label"], [row["value"]]))
         row["middle"] = _middle(np.argwhere(np.isin(labels[box], row["members"])) + corner)
         if np.isnan(row["uncertainty"]):
