@@ -51,7 +51,7 @@ def _method(findings: Sequence[Findings]) -> Iterator[str]:
     yield (
         f"The probe is scikit-learn {manifest.versions['scikit-learn']}'s random forest: {protocol.trees} "
         f"trees of depth {FOREST['max_depth']}, splits of at least {FOREST['min_samples_split']} samples "
-        f"among √d features, and balanced class weights. Each of {count(len(protocol.seeds), 'seed')} "
+        f"among √d features, and balanced class weights. Each seed (of {len(protocol.seeds)}) "
         f"{held_out if protocol.held_out else 'dealt the subjects'} into {protocol.folds} folds, stratified "
         "by class or by quintile, with all visits of a subject together. Every set of features has the same "
         f"splits. The forests were trained on nested {percents}% "
