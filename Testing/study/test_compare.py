@@ -15,7 +15,7 @@ MINIMAL = ["arm", "subject", "train_contrast", "contrast", "dice"]
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(plots, "_svg", lambda figure: b"<svg/>")
+    monkeypatch.setattr(plots, "as_svg", lambda figure: b"<svg/>")
 
 
 def pooled(path):

@@ -15,12 +15,12 @@ from palettelab.study.report import worst_cases
 from phantoms import save
 from simulated_scores import PLAN, save_study, simulate
 
-SVG = plots._svg
+SVG = plots.as_svg
 
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(plots, "_svg", lambda figure: b"<svg/>")
+    monkeypatch.setattr(plots, "as_svg", lambda figure: b"<svg/>")
 
 
 def report(folder, scores, against, **settings):
@@ -58,7 +58,7 @@ def test_what_the_figures_leave_out_is_said(tmp_path):
 
 
 def test_the_page_is_offline_and_users_text_stays_text_in_every_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "_svg", SVG)
+    monkeypatch.setattr(plots, "as_svg", SVG)
     name = "=<b>$x_/../%"
     save_study(tmp_path, simulate({"old": 0, name: 0.1}, labels=("1", "_<i>")))
     compare(tmp_path, "old", tmp_path / "out")
@@ -173,7 +173,7 @@ def test_curves_are_means_over_runs_of_old_and_new_files(tmp_path, monkeypatch):
         (tmp_path / run.model).mkdir(parents=True)
         (tmp_path / run.model / "training.csv").write_text(text)
     drawn = []
-    monkeypatch.setattr(plots, "_svg", lambda figure: drawn.append(figure) or b"<svg/>")
+    monkeypatch.setattr(plots, "as_svg", lambda figure: drawn.append(figure) or b"<svg/>")
     compare(tmp_path, "a", tmp_path)
     assert [axes.lines[0].get_xydata().tolist() for axes in drawn[-1].axes] == [[[1, 3], [2, 1.5]], [[2, 50]]]
     assert "training.csv was found for 2 runs" in (tmp_path / "report.html").read_text("utf-8")

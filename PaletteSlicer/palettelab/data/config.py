@@ -66,7 +66,7 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
-def _percent(given: Any) -> Any:
+def as_share(given: Any) -> Any:
     typed = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(given).strip())
     return float(typed[1].replace(",", ".")) / (100 if typed[2] else 1) if typed else given or 0
 
@@ -75,7 +75,7 @@ Listed = BeforeValidator(items)
 File = Annotated[Path, BeforeValidator(_beside_the_file)]
 Names = Annotated[tuple[str, ...], Listed, AfterValidator(_distinct)]
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, AfterValidator(_distinct)]
-Share = Annotated[float, BeforeValidator(_percent), Field(ge=0, le=0.9)]
+Share = Annotated[float, BeforeValidator(as_share), Field(ge=0, le=0.9)]
 Count = Annotated[int, BeforeValidator(_with_exponent), Field(ge=1)]
 
 

@@ -13,7 +13,7 @@ from palettelab.data.config import (
     Seeds,
     Settings,
     Share,
-    _percent,
+    as_share,
     folder_of,
     items,
     one_of,
@@ -25,7 +25,7 @@ from palettelab.probe.protocol import Protocol
 
 Kind = Literal["auto", "classes", "number"]
 Measure = Literal["thickness", "area", "volume"]
-Fraction = Annotated[float, BeforeValidator(_percent), Field(gt=0, le=1)]
+Fraction = Annotated[float, BeforeValidator(as_share), Field(gt=0, le=1)]
 Files = Annotated[tuple[File, ...], BeforeValidator(lambda given: _as_list(given or []))]
 
 

@@ -15,8 +15,8 @@ from matplotlib.patches import Rectangle
 from palettelab.report.figures import BLUE, GREY, SKY, VERMILION, new_figure
 
 WIDTH = 10.2  # inches; the page's
-_GRID = "#e6e9ee"
-_COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", SKY, "#555555")
+GRID = "#e6e9ee"
+COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", SKY, "#555555")
 _LONGEST_NAME = 44
 
 
@@ -37,9 +37,9 @@ class Heat(NamedTuple):
 
 def paired_plot(panels: Mapping[str, np.ndarray], names: tuple[str, str], measure: str) -> bytes:
     """One line per subject in each panel, from the first column of its [subjects, 2] to the second."""
-    columns, rows = _shape(len(panels), 4)
+    columns, rows = grid_for(len(panels), 4)
     with new_figure(2.4 * columns + 0.5, 3 * rows) as figure:
-        for axes, values in zip(_panels(figure, panels, 4, sharey=True), panels.values(), strict=True):
+        for axes, values in zip(panels_of(figure, panels, 4, sharey=True), panels.values(), strict=True):
             change = values[:, 1] - values[:, 0]
             for chosen, colour in ((change > 0, BLUE), (change < 0, VERMILION), (change == 0, GREY)):
                 # A NaN after each subject breaks the line, so that one artist draws them all.
@@ -47,19 +47,19 @@ def paired_plot(panels: Mapping[str, np.ndarray], names: tuple[str, str], measur
                 axes.plot(np.arange(len(broken)) % 3, broken, "o-", color=colour, alpha=0.5, lw=1, ms=3)
             axes.plot(values.mean(0), "o-", color="black", linewidth=2.5)
             axes.set_xlim(-0.3, 1.3)
-            axes.set_xticks([0, 1], _short(names), rotation=20 * (max(map(len, names)) > 14))
-            axes.grid(axis="y", color=_GRID)
+            axes.set_xticks([0, 1], shortened(names), rotation=20 * (max(map(len, names)) > 14))
+            axes.grid(axis="y", color=GRID)
         figure.supylabel(measure, fontsize=9)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def forest_plot(panels: Mapping[str, Mapping[str, Estimate]], measure: str) -> bytes:
     """A row for each name, on one scale. Significant estimates are filled."""
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
-    columns, rows = _shape(len(panels), 4)
-    width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + _room(names))
+    columns, rows = grid_for(len(panels), 4)
+    width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + room_for(names))
     with new_figure(width, (0.27 * len(names) + 0.7) * rows + 0.3) as figure:
-        grid = _panels(figure, panels, 4, sharex=True, sharey=True)
+        grid = panels_of(figure, panels, 4, sharex=True, sharey=True)
         for axes, panel in zip(grid, panels.values(), strict=True):
             delta, low, high, significant = np.array(list(panel.values())).T
             places = [names.index(name) for name in panel]
@@ -67,28 +67,28 @@ def forest_plot(panels: Mapping[str, Mapping[str, Estimate]], measure: str) -> b
             axes.axvline(0, color=GREY, linewidth=1)
             axes.hlines(places, low, high, colours.tolist(), linewidth=1.6)
             axes.scatter(delta, places, 34, np.where(significant, colours, "white"), ec=colours, zorder=3)
-            axes.set_yticks(range(len(names)), _short(names))
+            axes.set_yticks(range(len(names)), shortened(names))
             axes.set_ylim(len(names) - 0.4, -0.6)
-            axes.grid(color=_GRID)
+            axes.grid(color=GRID)
         figure.supxlabel(measure, fontsize=9)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def heatmap(panels: Mapping[str, Heat], axis_names: tuple[str, str], measure: str, signed: bool) -> bytes:
     """Panels of one shape on one colour scale. NaN stays blank."""
     first = next(iter(panels.values())).values
-    (tall, wide), room = first.shape, _room(first.index)
-    across = max(0.62 * wide, 0.075 * max(map(len, _short(panels)))) + 0.15
+    (tall, wide), room = first.shape, room_for(first.index)
+    across = max(0.62 * wide, 0.075 * max(map(len, shortened(panels)))) + 0.15
     most = max(1, int((WIDTH - room - 1.1) / across))
-    columns, rows = _shape(len(panels), most)
-    longest = max(map(len, _short(first.columns)))
+    columns, rows = grid_for(len(panels), most)
+    longest = max(map(len, shortened(first.columns)))
     slanted = longest > 8
     height = (0.3 * tall + 0.55 + slanted * 0.045 * longest) * rows + 0.35
     everything = np.concatenate([heat.values.to_numpy().ravel() for heat in panels.values()])
     limit = max(1, np.nanmax(np.abs(everything)))
     scale: Any = {"cmap": "RdBu", "vmin": -limit, "vmax": limit} if signed else {"vmin": 0, "vmax": 100}
     with new_figure(min(WIDTH, across * columns + room + 1.2), max(height, 1.9)) as figure:
-        grid = _panels(figure, panels, most, sharey=True)
+        grid = panels_of(figure, panels, most, sharey=True)
         for axes, heat in zip(grid, panels.values(), strict=True):
             values = heat.values.to_numpy()
             mesh = axes.pcolormesh(values, edgecolors="white", linewidth=1, **scale)
@@ -100,23 +100,23 @@ def heatmap(panels: Mapping[str, Heat], axis_names: tuple[str, str], measure: st
                     if (row, column) in heat.framed:
                         axes.add_patch(Rectangle((x + 0.03, y + 0.05), 0.94, 0.9, fill=False, lw=1.6))
             slant: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-            axes.set_xticks(np.arange(wide) + 0.5, _short(first.columns), **slant)
-            axes.set_yticks(np.arange(tall) + 0.5, _short(first.index))
+            axes.set_xticks(np.arange(wide) + 0.5, shortened(first.columns), **slant)
+            axes.set_yticks(np.arange(tall) + 0.5, shortened(first.index))
             axes.set_ylim(tall, 0)
             axes.tick_params(length=0)
             axes.spines[:].set_visible(False)
         figure.colorbar(mesh, ax=grid, label=measure, aspect=6 * height, shrink=min(1, 3 / height))
         figure.supylabel(axis_names[0], fontsize=9)
         figure.supxlabel(axis_names[1], fontsize=9)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def ladder_plot(panels: Mapping[str, tuple[pd.DataFrame, Sequence[str]]], measure: str) -> bytes:
     """Each panel has rungs by lines, of which the last is drawn in black, and a note for each rung."""
-    columns, rows = _shape(len(panels), 2)
-    styles = _styles([name for means, _ in panels.values() for name in means.columns[:-1]])
+    columns, rows = grid_for(len(panels), 2)
+    styles = styles_of([name for means, _ in panels.values() for name in means.columns[:-1]])
     with new_figure(WIDTH if columns > 1 else 7.2, 3.6 * rows) as figure:
-        for axes, (means, notes) in zip(_panels(figure, panels, 2), panels.values(), strict=True):
+        for axes, (means, notes) in zip(panels_of(figure, panels, 2), panels.values(), strict=True):
             lines = [
                 axes.plot(means[name].to_numpy(), **styles[name], marker=".")[0]
                 for name in means.columns[:-1]
@@ -125,85 +125,85 @@ def ladder_plot(panels: Mapping[str, tuple[pd.DataFrame, Sequence[str]]], measur
             for place, note in enumerate(notes):
                 where = axes.get_xaxis_transform()
                 axes.text(place, 0.98, note, transform=where, ha="center", va="top", weight="bold")
-            axes.set_xticks(range(len(means)), _short(means.index), rotation=25, ha="right")
+            axes.set_xticks(range(len(means)), shortened(means.index), rotation=25, ha="right")
             low, high = axes.get_ylim()
             axes.set(xlim=(-0.4, len(means) - 0.6), ylim=(low, high + 0.12 * (high - low)), ylabel=measure)
-            axes.grid(axis="y", color=_GRID)
-            names = _short(means.columns)
+            axes.grid(axis="y", color=GRID)
+            names = shortened(means.columns)
             axes.legend(lines, names, frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def dot_plot(panels: Mapping[str, Mapping[str, np.ndarray]], measure: str) -> bytes:
     """A row of dots for each name, with a bar at their mean."""
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
-    columns, rows = _shape(len(panels), 4)
-    width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + _room(names))
+    columns, rows = grid_for(len(panels), 4)
+    width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + room_for(names))
     with new_figure(width, (0.27 * len(names) + 0.7) * rows + 0.3) as figure:
-        for axes, panel in zip(_panels(figure, panels, 4, sharey=True), panels.values(), strict=True):
+        for axes, panel in zip(panels_of(figure, panels, 4, sharey=True), panels.values(), strict=True):
             places = [names.index(name) for name in panel]
             heights = np.repeat(places, [len(values) for values in panel.values()])
             axes.plot(np.concatenate(list(panel.values())), heights, "o", color=BLUE, alpha=0.6, mew=0)
             axes.plot([values.mean() for values in panel.values()], places, "|", color="black", ms=13, mew=2)
-            axes.set_yticks(range(len(names)), _short(names))
+            axes.set_yticks(range(len(names)), shortened(names))
             axes.set_ylim(len(names) - 0.4, -0.6)
-            axes.grid(color=_GRID)
+            axes.grid(color=GRID)
         figure.supxlabel(measure, fontsize=9)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def curves_plot(panels: Mapping[str, Mapping[str, pd.Series]], across: str) -> bytes:
-    styles = _styles([name for panel in panels.values() for name in panel])
-    per_line = max(1, int(7 / (_room(list(styles)) + 0.3)))
+    styles = styles_of([name for panel in panels.values() for name in panel])
+    per_line = max(1, int(7 / (room_for(list(styles)) + 0.3)))
     with new_figure(min(WIDTH, 3 * len(panels) + 4), 3 + 0.2 * -(-len(styles) // per_line)) as figure:
-        for axes, panel in zip(_panels(figure, panels, 3), panels.values(), strict=True):
+        for axes, panel in zip(panels_of(figure, panels, 3), panels.values(), strict=True):
             for name, curve in panel.items():
                 axes.plot(
                     curve.index, curve.to_numpy(), **styles[name], marker="." if len(curve) < 12 else ""
                 )
             axes.set_xlabel(across)
-            axes.grid(color=_GRID)
+            axes.grid(color=GRID)
         keys = [Line2D([], [], **style) for style in styles.values()]
-        figure.legend(keys, _short(styles), loc="outside lower center", ncols=per_line, frameon=False)
-        return _svg(figure)
+        figure.legend(keys, shortened(styles), loc="outside lower center", ncols=per_line, frameon=False)
+        return as_svg(figure)
 
 
-def _shape(panels: int, most: int) -> tuple[int, int]:
+def grid_for(panels: int, most: int) -> tuple[int, int]:
     """Columns and rows, with the rows as evenly filled as can be."""
     rows = -(-panels // most)
     return -(-panels // rows), rows
 
 
-def _panels(figure: Figure, titles: Mapping[str, Any], most: int, **shared: Any) -> list[Axes]:
-    columns, rows = _shape(len(titles), most)
+def panels_of(figure: Figure, titles: Mapping[str, Any], most: int, **shared: Any) -> list[Axes]:
+    columns, rows = grid_for(len(titles), most)
     grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for axes in grid[len(titles) :]:
         axes.remove()
-    for axes, title in zip(grid, _short(titles, 60), strict=False):
+    for axes, title in zip(grid, shortened(titles, 60), strict=False):
         axes.set_title(title, fontsize=9, weight="bold")
         axes.set_axisbelow(True)
         axes.tick_params(labelbottom=True)
     return grid[: len(titles)]
 
 
-def _styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    looks = cycle(product(("-", "--", ":", "-."), _COLOURS))
+def styles_of(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    looks = cycle(product(("-", "--", ":", "-."), COLOURS))
     return {
         name: {"linestyle": dashes, "color": colour, "linewidth": 1.3}
         for name, (dashes, colour) in zip(dict.fromkeys(names), looks, strict=False)
     }
 
 
-def _short(names: Any, most: int = _LONGEST_NAME) -> list[str]:
+def shortened(names: Any, most: int = _LONGEST_NAME) -> list[str]:
     """Long names lose their middle, as neighbours tend to differ at the end."""
     return [name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}" for name in names]
 
 
-def _room(names: Any) -> float:
-    return 0.07 * max(map(len, _short(names))) + 0.3
+def room_for(names: Any) -> float:
+    return 0.07 * max(map(len, shortened(names))) + 0.3
 
 
-def _svg(figure: Figure) -> bytes:
+def as_svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
