@@ -134,8 +134,11 @@ def check_the_window_is_kept_and_no_node_is_added():
 def check_marks_land_under_the_mouse():
     panel = open_review("Marker")
     interactor = view("ReviewA").sliceView().interactor()
-    columns, rows, _ = view("ReviewA").mrmlSliceNode().GetDimensions()
-    interactor.SetEventPosition(columns // 2, rows // 2)
+    for _ in range(2):  # the Data Probe's first text may narrow the view
+        columns, rows = view("ReviewA").mrmlSliceNode().GetDimensions()[:2]
+        interactor.SetEventPosition(columns // 2, rows // 2)
+        interactor.InvokeEvent("MouseMoveEvent")
+        slicer.app.processEvents()
     panel.ui.falseButton.click()
     for event in ("LeftButtonPressEvent", "LeftButtonReleaseEvent", "MouseMoveEvent"):
         interactor.InvokeEvent(event)
