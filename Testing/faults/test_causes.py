@@ -65,7 +65,7 @@ def test_every_command_names_a_full_disk_and_a_read_only_one(here, line):
         try:
             command(*line.split())()
         finally:
-            assert not list(DISK.rglob("[!.]*.*"))
+            assert not [path for path in DISK.rglob("*.*") if "/." not in str(path)]
 
     assert_named(in_child(small_disk(DISK, 4), fill, leaving_nothing), "disk/out", FULL)
     assert_named(in_child(small_disk(DISK, 4, read_only=True), leaving_nothing), "disk/out: ", "read-only")

@@ -154,5 +154,5 @@ def test_clustering_puts_correlated_features_together_and_leaves_dead_ones_out()
     order = clustered(first)
     assert sorted(order) == list(range(6)) and np.count_nonzero(np.diff(order % 2)) == 1
     assert feature_correlation(first, second) == pytest.approx(
-        np.median(stats.pearsonr(values, values**3)[0])
+        np.median([stats.pearsonr(column, column**3)[0] for column in values.T])
     )
