@@ -16,6 +16,13 @@ from PaletteSlicerLib.ReviewLogic import Sitting
 LEGEND_ENTRIES = 12
 
 
+class SingleClicks(qt.QObject):
+    """The second half of a double click would judge the next case unseen."""
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        return bool(event.type() == qt.QEvent.MouseButtonDblClick)
+
+
 class ReviewForm:
     def __init__(self, ui: Any) -> None:
         self.ui = ui
@@ -23,6 +30,9 @@ class ReviewForm:
         self.preferences = dict(zip(PREFERENCES, (ui.preferA, ui.preferB, ui.preferNeither), strict=True))
         self.marks = dict(zip(MARKS, (ui.falseButton, ui.missedButton), strict=True))
         self.shortcuts: list[Any] = []
+        self._singleClicks = SingleClicks()
+        for button in (*self.grades[0], *self.grades[1], *self.preferences.values()):
+            button.installEventFilter(self._singleClicks)
 
     def setKeys(self, keys: Mapping[str, Callable[[], None]]) -> None:
         """In place of the earlier ones. Qt leaves a text field its own keys while it has the focus."""

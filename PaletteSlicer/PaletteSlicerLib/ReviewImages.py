@@ -16,7 +16,7 @@ from palettelab.formats.stored import LPS
 from palettelab.metrics.labelmaps import bounding_box
 from palettelab.review import overlays
 from palettelab.review.overlays import Overlay
-from palettelab.review.worklist import Case, Worklist
+from palettelab.review.worklist import Case, Mask, Worklist
 
 sitk: Any = SimpleITK
 MOST_OTHERS = 3
@@ -93,6 +93,10 @@ def readLabels(path: Path, onto: Scan) -> np.ndarray:
     return aligned
 
 
+def readMask(mask: Mask, onto: Scan) -> np.ndarray:
+    return overlays.mapped(readLabels(mask.file, onto), mask.mapping)
+
+
 def readReference(case: Case, onto: Scan) -> np.ndarray | None:
     return overlays.mapped(readLabels(case.reference, onto), case.mapping) if case.reference else None
 
@@ -100,7 +104,7 @@ def readReference(case: Case, onto: Scan) -> np.ndarray | None:
 def loadCase(worklist: Worklist, case: Case) -> LoadedCase:
     scan = readScan(case.image)
     scans = [(case.own_contrast, scan), *((name, readScan(path)) for name, path in case.others[:MOST_OTHERS])]
-    masks = [readLabels(mask.file, scan) for mask in case.masks]
+    masks = [readMask(mask, scan) for mask in case.masks]
     byOutcome, wanted = [], None
     if (reference := readReference(case, scan)) is not None:
         byOutcome = [overlays.by_outcome(mask, reference, case.scored, worklist.ignore) for mask in masks]
@@ -135,6 +139,6 @@ def rewriteCase(case: Case, coded: Case) -> None:
             other = readScan(path)
             writeScan(copy, other, other.array)
     for mask, codedMask in zip(case.masks, coded.masks, strict=True):
-        writeScan(codedMask.file, scan, readLabels(mask.file, scan).astype(np.uint16))
+        writeScan(codedMask.file, scan, readMask(mask, scan).astype(np.uint16))
     if coded.reference and (reference := readReference(case, scan)) is not None:
         writeScan(coded.reference, scan, reference)

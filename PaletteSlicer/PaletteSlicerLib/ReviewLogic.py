@@ -17,7 +17,7 @@ from palettelab.review.overlays import mean_dice
 from palettelab.review.studies import Selection, Study, is_study
 from palettelab.review.verdicts import Verdict, Verdicts
 from palettelab.review.worklist import WORKLIST, Case, Worklist, read_worklist, write_worklist
-from PaletteSlicerLib.ReviewImages import Scan, readLabels, readScan, rewriteCase, writeScan
+from PaletteSlicerLib.ReviewImages import Scan, readMask, readReference, readScan, rewriteCase, writeScan
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,9 @@ def _withDice(worklist: Worklist, progress: Progress) -> Worklist:
     for done, case in enumerate(worklist.cases, 1):
         if case.reference:
             scan = readScan(case.image)
-            reference = readLabels(case.reference, scan)
-            scored = [
-                replace(one, dice=mean_dice(readLabels(one.file, scan), reference)) for one in case.masks
-            ]
+            reference = readReference(case, scan)
+            assert reference is not None
+            scored = [replace(one, dice=mean_dice(readMask(one, scan), reference)) for one in case.masks]
             case = replace(case, masks=tuple(scored))
         cases.append(case)
         progress("Scoring", done / len(worklist.cases))

@@ -285,14 +285,21 @@ class ReviewPanel(Panel):
             self.sitting.record(replace(self.sitting.verdict, comment=self.ui.commentEdit.text))
 
     def _gradeByKey(self, at: int) -> None:
-        """The first key is for A and the second for B."""
+        """The first key is for A and the second for B. A further one begins the case again."""
         assert self.sitting
-        grades = self.sitting.verdict.grades
-        self.controls.grades[grades.index("") if "" in grades else 0][at].click()
+        verdict = self.sitting.verdict
+        if all(verdict.grades):
+            verdict = replace(verdict, grades=("",) * len(verdict.grades), preference="")
+        side = verdict.grades.index("")
+        if self.controls.grades[side][at].enabled:
+            self._decide(verdict.graded(GRADES[at], side))
 
     def _grade(self, grade: str, side: int) -> None:
+        """A finished pair stays on show, since its other grade or its preference may change too."""
         assert self.sitting
-        self._decide(self.sitting.verdict.graded(grade, side))
+        before, after = self.sitting.verdict, self.sitting.verdict.graded(grade, side)
+        isRevised = before.is_complete and before.preference and after.preference
+        (self.sitting.record if isRevised else self._decide)(after)
 
     def _prefer(self, preference: str) -> None:
         assert self.sitting

@@ -205,6 +205,7 @@ class ReviewViews:
         layers, view = sliceWidget(name).mrmlSliceCompositeNode(), sliceWidget(name).sliceView()
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
+            layers.SetForegroundVolumeID(None)
             layers.SetLabelVolumeID(None)
             layers.SetDoPropagateVolumeSelection(False)
             layers.SetLinkedControl(True)

@@ -51,6 +51,7 @@ class SegmentPanel(Panel):
         ui.segmentButton.connect("clicked()", self.segment)
         ui.cancelButton.connect("clicked()", self.cancel)
         ui.uncertaintyCheckBox.connect("toggled(bool)", self._showUncertainty)
+        ui.uncertaintyCheckBox.connect("clicked()", self._showResult)
         ui.editButton.connect("clicked()", self._edit)
         ui.tableView.connect("clicked(QModelIndex)", self._onRowClicked)
         ui.tableView.verticalHeader().hide()
@@ -198,17 +199,22 @@ class SegmentPanel(Panel):
         if self.parameters and self.parameters.uncertainty:
             SegmentViews.showUncertainty(self.parameters.uncertainty, self.parameters.segmentation, shown)
 
-    def _onRowClicked(self, index: Any) -> None:
+    def _showResult(self) -> None:
+        """Over its own scan, as the views may have moved on to another patient's."""
         if segmentation := self.parameters.segmentation:
             if volume := _sourceOf(segmentation):
                 SegmentViews.showVolume(volume)
             SegmentViews.showSegmentation(segmentation)
             self._showUncertainty(self.parameters.showUncertainty)
+
+    def _onRowClicked(self, index: Any) -> None:
+        if segmentation := self.parameters.segmentation:
+            self._showResult()
             SegmentViews.jumpTo(segmentation, index.row())
 
     def _edit(self) -> None:
         if segmentation := self.parameters.segmentation:
-            segmentation.SetDisplayVisibility(True)
+            self._showResult()
             slicer.util.selectModule("SegmentEditor")
             editor = slicer.util.getModuleWidget("SegmentEditor").editor
             editor.setSegmentationNode(segmentation)

@@ -11,6 +11,8 @@ import qt
 import slicer
 from driving import FOLDER, open_tab, run_checks, view, volume_names, wait_until
 
+from palettelab.review.studies import Selection
+
 EXPECTED = np.load(FOLDER / "expected.npz")
 
 
@@ -118,11 +120,36 @@ def check_keys_grade_and_undo_but_not_while_typing_and_a_review_resumes():
     assert "All cases are graded" in panel.ui.statusLabel.text
 
 
+def check_a_double_click_grades_one_case():
+    panel = open_review("Clicker")
+    for kind in ("Press", "Release", "DblClick", "Release"):
+        kind, left = getattr(qt.QEvent, f"MouseButton{kind}"), qt.Qt.LeftButton
+        event = qt.QMouseEvent(kind, qt.QPointF(8, 8), left, left, qt.Qt.NoModifier)
+        qt.QApplication.sendEvent(panel.ui.gradeA1, event)
+        settle(panel)
+    assert [bool(one) for one in on_disk(panel)] == [True, False, False, False]
+
+
+def check_grading_a_pair_again_leaves_the_next_case_alone():
+    panel = review_tab("Doubter")
+    panel.ui.sourceEdit.currentPath = str(FOLDER / "results")
+    panel.tools.start(Selection(arm="steady", against="shaky", contrast="T2w"))
+    settle(panel)
+    press(panel, "13ap42bp")
+    first, second = on_disk(panel)[:2]
+    assert (first["grades"], first["preference"], second) == (["unacceptable", "minor edits"], "B", None)
+    panel.ui.gradeA3.click()
+    panel.ui.gradeB1.click()
+    assert on_disk(panel)[0]["grades"] == ["major edits", "acceptable"] and on_disk(panel)[1] is None
+
+
 def check_the_window_is_kept_and_no_node_is_added():
     panel = open_review("Windower")
     shown(layer="Background").GetDisplayNode().SetWindowLevel(70, 110)
     nodes = slicer.mrmlScene.GetNumberOfNodes()
+    view("ReviewA").mrmlSliceCompositeNode().SetForegroundVolumeID(shown().GetID())
     press(panel, "nnnp")
+    assert not shown(layer="Foreground")
     display = shown(layer="Background").GetDisplayNode()
     assert (display.GetWindow(), display.GetLevel()) == (70, 110)
     assert shown("ReviewOther1", "Background").GetDisplayNode().GetWindow() != 70
@@ -132,13 +159,12 @@ def check_the_window_is_kept_and_no_node_is_added():
 
 
 def check_marks_land_under_the_mouse():
+    slicer.util.setDataProbeVisible(False)  # its text narrows the view, and so moves the view's middle
     panel = open_review("Marker")
     interactor = view("ReviewA").sliceView().interactor()
-    for _ in range(2):  # the Data Probe's first text may narrow the view
-        columns, rows = view("ReviewA").mrmlSliceNode().GetDimensions()[:2]
-        interactor.SetEventPosition(columns // 2, rows // 2)
-        interactor.InvokeEvent("MouseMoveEvent")
-        slicer.app.processEvents()
+    columns, rows = view("ReviewA").mrmlSliceNode().GetDimensions()[:2]
+    interactor.SetEventPosition(columns // 2, rows // 2)  # no event runs from here to the marks
+    interactor.InvokeEvent("MouseMoveEvent")
     panel.ui.falseButton.click()
     for event in ("LeftButtonPressEvent", "LeftButtonReleaseEvent", "MouseMoveEvent"):
         interactor.InvokeEvent(event)

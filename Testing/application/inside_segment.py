@@ -148,13 +148,19 @@ def check_a_row_leads_into_its_segment_and_uncertainty_lies_over_the_scan():
     i, j, k, _ = toVoxel.MultiplyPoint([*np.subtract(world, (40, 0, -9)), 1])
     np.testing.assert_allclose([i, j, k], np.round([i, j, k]), atol=1e-3)
     assert result.labels[round(k), round(j), round(i)] == 1
+    other = slicer.util.addVolumeFromArray(np.zeros((4, 4, 4), np.uint8), name="another patient")
+    layers.SetBackgroundVolumeID(other.GetID())
     panel.ui.uncertaintyCheckBox.click()
     assert layers.GetBackgroundVolumeID() == volume.GetID()
     assert layers.GetForegroundVolumeID() == result.uncertainty.GetID()
     assert 0 < slicer.util.arrayFromVolume(result.uncertainty).max() <= 67  # of three outputs
     panel.ui.uncertaintyCheckBox.click()
     assert layers.GetForegroundVolumeID() is None
-    panel.ui.editButton.click()
+    for _ in range(2):  # the editor itself shows only a volume that is new to it
+        slicer.util.selectModule("PaletteSlicer")
+        layers.SetBackgroundVolumeID(other.GetID())
+        panel.ui.editButton.click()
+        assert layers.GetBackgroundVolumeID() == volume.GetID()
     assert slicer.util.getModuleWidget("SegmentEditor").editor.segmentationNode() is result.segmentation
 
 

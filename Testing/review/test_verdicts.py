@@ -160,6 +160,17 @@ def test_corrections_train_the_next_model(results, tmp_path, cli):
     }
 
 
+def test_a_correction_is_merged_though_its_grade_was_undone(results, tmp_path):
+    sitting = Sitting(createReview(ReviewRequest(results)), "Ann")
+    for index in (1, 0):
+        sitting.moveTo(index)
+        sitting.record(Verdict((GRADES[2],)))
+    sitting.saveCorrection(readScan(sitting.case.image), truth(0).T)
+    assert sitting.undo() == 0
+    merge(sitting.folder, tmp_path / "merged")
+    assert len(read_cohort(next(tmp_path.glob("merged/corrections-*/cohort.csv"))).scans) == 1
+
+
 def test_a_correction_lists_each_channel_whatever_its_format(results, tmp_path):
     first, second = sorted((results.parent / "cohort/sub-Smith1/anat").iterdir())
     SimpleITK.WriteImage(SimpleITK.ReadImage(first), tmp_path / "scan.nrrd")

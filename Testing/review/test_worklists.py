@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
+from image_files import save_segments
 from palettelab.files import UserError
 from palettelab.files.predictions import COLUMNS
 from palettelab.files.tables import read_table, write_table
@@ -17,7 +18,7 @@ from palettelab.review.locate import Locator, missing_scans, remember_cohort
 from palettelab.review.studies import Selection, Study
 from palettelab.review.worklist import read_worklist
 from PaletteSlicerLib.ReviewImages import loadCase, readLabels, readScan
-from PaletteSlicerLib.ReviewLogic import ReviewRequest, createReview, makeWorklist
+from PaletteSlicerLib.ReviewLogic import ReviewRequest, createReview, exportReview, makeWorklist
 from phantoms import phantom, save, stored_as
 from review.simulated import AFFINE, NAMES, predicted, truth
 
@@ -163,6 +164,63 @@ def test_any_folder_is_matched_by_its_names(tmp_path, scans, masks, folders):
         tmp_path / masks.format(n): [tmp_path / one.format(n) for one in scans] for n in ("p1", "p10")
     }
     assert {case.subject.removeprefix("sub-") for case in cases} == {"p1", "p10"}
+
+
+def _touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("names", "contrasts"),
+    [
+        (["{}_pre.nii", "{}_post.nii", "{}_seg.nii"], ["scan", "scan 2"]),
+        ([f"{visit}/{{}}_{end}.nii" for visit in "ab" for end in ("t1", "t2", "seg")], ["t1", "t2"]),
+        ([f"{visit}/{{}}{end}.nii" for visit in "ab" for end in ("", "_seg")], ["scan"]),
+        (["{}/pre.nii", "{}/post.nii", "{}/seg.nii"], ["post", "pre"]),
+    ],
+)
+def test_a_patients_name_is_never_a_contrast_which_an_export_would_keep(tmp_path, names, contrasts):
+    _touch(tmp_path, *(name.format(patient) for name in names for patient in ("Doe", "Roe")))
+    for case in folder_worklist(tmp_path).cases:
+        assert [case.contrast, *(name for name, _ in case.others)] == contrasts
+
+
+def test_the_segment_tabs_saved_results_find_their_scans_and_not_their_maps(tmp_path):
+    scans = {"p palette": "p", "p palette_1": "p", "p 2 my model": "p 2", "p b palette": "p b"}
+    for name, scan in scans.items():
+        _touch(tmp_path, f"{name}.seg.nrrd", f"{name} uncertainty.nrrd", f"{scan}.nrrd")
+    cases = folder_worklist(tmp_path).cases
+    assert {case.scan: (case.image.stem, case.others) for case in cases} == {
+        f"{name}.seg": (scan, ()) for name, scan in scans.items()
+    }
+    _touch(tmp_path, "p 3.seg.nrrd")
+    with pytest.raises(UserError, match=r"p 3\.seg\.nrrd: no scan"):
+        folder_worklist(tmp_path)
+
+
+def test_dice_matches_segments_by_name_as_the_colours_do(tmp_path):
+    labels = truth(0)
+    save(tmp_path / "masks/p.nii.gz", labels, AFFINE)
+    (tmp_path / "drawn").mkdir()
+    for path, (one, two) in {"masks/p.seg.nrrd": (1, 2), "drawn/p.seg.nrrd": (2, 1)}.items():
+        save_segments(tmp_path / path, AFFINE, {"ball": (one, labels == 7), "speck": (two, labels == 3)})
+    [case] = makeWorklist(ReviewRequest(tmp_path / "masks", references=tmp_path / "drawn")).cases
+    assert case.masks[0].dice == 1
+
+
+def test_segments_drawn_in_another_order_get_one_value_in_the_review(tmp_path):
+    labels = truth(0)
+    for name, (one, two) in {"p": (1, 2), "q": (2, 1)}.items():
+        save(tmp_path / f"{name}.nii.gz", labels, AFFINE)
+        segments = {"ball": (one, labels == 7), "speck": (two, labels == 3)}
+        save_segments(tmp_path / f"{name}.seg.nrrd", AFFINE, segments)
+    exportReview(ReviewRequest(tmp_path), tmp_path / "reviews/sent")
+    for worklist in map(read_worklist, (createReview(ReviewRequest(tmp_path)), tmp_path / "reviews/sent")):
+        assert worklist.label_names == {1: "ball", 2: "speck"}
+        for case in worklist.cases:
+            assert np.array_equal(loadCase(worklist, case).masks[0].T, (labels == 7) + 2 * (labels == 3))
 
 
 def test_a_segmentation_without_a_scan_is_named(tmp_path):

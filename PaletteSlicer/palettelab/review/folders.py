@@ -72,15 +72,20 @@ def _listed(source: Path, scans: Path | None) -> tuple[list[Case], dict[int, str
             "or end the segmentations' names in _seg, _mask or _pred."
         )
     index = _Index(images, scans or source)
+    usual = {stem for stem, count in index.stems.items() if count > max(1, len(masks) / 2)}
     cases, strays = [], []
     for path in masks:
-        if not (fitting := index.of(path, source)):
+        if not (fitting := index.of(path, source) or index.of_result(path, source)):
             strays.append(path)
             continue
         subject, contrast = _split(fitting[0])
         if index.stems[image_stem(fitting[0]).casefold()] > 1 and not _BIDS.match(fitting[0].name):
-            subject, contrast = _name(fitting[0].parent / "x", scans or source)[:-2], image_stem(fitting[0])
-        others = tuple((_split(other)[1] or image_stem(other), other) for other in fitting[1:])
+            subject = _name(fitting[0].parent / "x", scans or source)[:-2]
+            contrast = _contrast(fitting[0], usual)
+        others = tuple(
+            (_split(other)[1] or _contrast(other, usual) or f"scan {at}", other)
+            for at, other in enumerate(fitting[1:], 2)
+        )
         mask = Mask(path, source.resolve().name)
         scan = _name(path, source) + ".seg" * is_segmentation(path)  # stored verdicts are under this name
         cases.append(Case(scan, subject, contrast, fitting[0], (mask,), others=others))
@@ -113,6 +118,13 @@ class _Index:
                     raise UserError(f"{labels}: could belong to {fitting[0]} or to {fitting[1]}.")
                 return fitting
         return []
+
+    def of_result(self, labels: Path, folder: Path) -> list[Path]:
+        """The Segment tab names a result by its scan, a space and the model."""
+        name = _name(labels, folder).casefold()
+        gaps = re.finditer(r" (?=[^\W\d][^/]*$)", name) if is_segmentation(labels) else ()
+        found = [self.by_path.get((name[: gap.start()], True), []) for gap in gaps]
+        return next((fitting for fitting in reversed(found) if len(fitting) == 1), [])
 
 
 def _with_references(cases: list[Case], folder: Path) -> list[Case]:
@@ -161,6 +173,14 @@ def _split(image: Path) -> tuple[str, str]:
     return (found[1], found[2]) if found else (image_stem(image), "")
 
 
+def _contrast(image: Path, usual: set[str]) -> str:
+    """Exports keep it, so a whole name counts only if it is a contrast's or most cases have it."""
+    stem = image_stem(image)
+    if stem.casefold() in usual:
+        return stem
+    return found[2] if (found := _CONTRAST.fullmatch(f"x_{stem}")) else ""
+
+
 def _images(folder: Path, recursive: bool = True) -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
@@ -169,6 +189,7 @@ def _images(folder: Path, recursive: bool = True) -> list[Path]:
         path
         for path in find_images(folder, recursive)
         if not {REVIEWS, PROBABILITIES} & set(path.relative_to(folder).parts)
+        and not image_stem(path).endswith((" uncertainty", "_pred_uncertainty"))  # the Segment tab's maps
     ]
 
 

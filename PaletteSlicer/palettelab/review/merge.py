@@ -97,7 +97,12 @@ def _opinions(returned: Path, key: Path | None) -> Iterator[Opinion]:
         cases = {shown.key: (shown, true) for shown, true in zip(worklist.cases, truth.cases, strict=True)}
         for path in files:
             rater, verdicts, _ = read_verdicts(path)
-            for name, verdict in verdicts.items():
+            corrected = {  # undoing a grade leaves the correction
+                name: Verdict(("",) * len(shown.masks))
+                for name, (shown, _) in cases.items()
+                if correction_file(folder, rater, shown).is_file()
+            }
+            for name, verdict in (corrected | verdicts).items():
                 if name not in cases:
                     raise UserError(f"{path}: these verdicts are of another worklist.")
                 shown, true = cases[name]

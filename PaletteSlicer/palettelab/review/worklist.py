@@ -19,7 +19,7 @@ ORDERS = ("worst", "uncertain", "random")
 
 @dataclass(frozen=True)
 class Mask:
-    """A segmentation to grade, and what made it."""
+    """A segmentation to grade, and what made it. `mapping` turns the file's values into the worklist's."""
 
     file: Path
     arm: str = ""
@@ -27,6 +27,7 @@ class Mask:
     seed: str = ""
     dice: float | None = None
     uncertainty: float | None = None
+    mapping: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Worklist:
             (case.key, bool(case.reference), [file_digest(mask.file) for mask in case.masks])
             for case in self.cases
         ]
+        if mappings := [mask.mapping for case in self.cases for mask in case.masks if mask.mapping]:
+            choices = (*choices, mappings)  # corrections are stored in the worklist's values
         arms = sorted({mask.arm for case in self.cases for mask in case.masks})
         name = "A-B" if self.is_paired else file_name(arms[0]) if len(arms) == 1 else "arms"
         return source / REVIEWS / f"{name}-{digest([content, choices])}"
@@ -148,7 +151,10 @@ def load_worklist(content: dict[str, Any], folder: Path) -> Worklist:
         replace(
             Case(**case),
             image=place(case["image"]),
-            masks=tuple(replace(Mask(**mask), file=place(mask["file"])) for mask in case["masks"]),
+            masks=tuple(
+                replace(Mask(**mask), file=place(mask["file"]), mapping=tuples(mask.get("mapping", ())))
+                for mask in case["masks"]
+            ),
             reference=case["reference"] and place(case["reference"]),
             others=tuple((name, place(path)) for name, path in case["others"]),
             mapping=tuples(case["mapping"]),
