@@ -80,7 +80,8 @@ def test_deleting_the_labels_and_being_interrupted_change_nothing(source, tmp_pa
 
     with pytest.raises(KeyboardInterrupt):
         adapt(source, target, tmp_path / "resumed", method=method, steps=12, progress=interrupt)
-    assert not (tmp_path / "resumed/model.json").exists()
+    with pytest.raises(UserError, match="is not finished"):
+        load_model(tmp_path / "resumed", CPU)
     resumed = adapt(source, target, tmp_path / "resumed", method=method, steps=12, progress=interrupt).card
     assert len(steps) == 12 and weights(tmp_path / "resumed") == weights(tmp_path / "whole")
     assert resumed.adaptation.signs == whole.adaptation.signs

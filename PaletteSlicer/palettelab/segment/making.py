@@ -11,9 +11,7 @@ from palettelab.files import UserError
 from palettelab.files.atomic import PARTIAL, is_vacant, resumable
 from palettelab.files.errors import naming
 from palettelab.files.progress import Progress
-from palettelab.segment.model import CARD, read_card
-
-WORK = "training"
+from palettelab.segment.model import CARD, WORK, read_card
 
 
 class Making(ABC):

@@ -16,6 +16,7 @@ from palettelab.data.config import Settings, validate
 from palettelab.data.volume import Volume
 from palettelab.files import UserError, require_file
 from palettelab.files.documents import read_document, write_document
+from palettelab.files.errors import PARTIAL
 from palettelab.segment.networks import Segmenter, make_network
 from palettelab.segment.plan import Plan
 from palettelab.segment.prepare import Prepared, prepare_image
@@ -23,6 +24,7 @@ from palettelab.tensors.device import has_fast_bfloat16, mixed_precision
 from palettelab.tensors.primitives import stack
 
 CARD, WEIGHTS, HISTORY = "model.json", "weights.safetensors", "training.csv"
+WORK = "training"  # names the folder that holds a model's state until it is finished
 WIDE = 32  # channels at the finest level, from which bfloat16 pays
 
 
@@ -142,6 +144,10 @@ def save_model(folder: Path, card: ModelCard, weights: dict[str, torch.Tensor]) 
 
 def read_card(folder: Path) -> ModelCard:
     if not (folder / CARD).is_file():
+        if (folder / f"{PARTIAL}{WORK}").is_dir():
+            raise UserError(
+                f"{folder}: this model is not finished. If it was stopped, run its command again to carry on."
+            )
         cause = f"not a model folder, as it has no {CARD}" if folder.exists() else "no such model folder"
         raise UserError(f"{folder}: {cause}.")
     return validate(read_document(folder / CARD, "model"), ModelCard, folder / CARD)
