@@ -48,6 +48,11 @@ FOLDERS = {
         images/p2_visit2_T1.nii p2 T1 -
         images/CT_p3.nii p3 CT labels/p3.nii
         images/sub-04_ses-a_T1.nii 04 T1 labels/sub-04_ses-a_dseg.nii""",
+    "visits after contrasts": """
+        p1_FLAIR_20240501.nii p1 FLAIR p1_seg_20240501.nii
+        p1_T1_20240501.nii p1 T1 p1_seg_20240501.nii
+        p1_FLAIR_20250102.nii p1 FLAIR -
+        p2_FLAIR_v2.nii p2 FLAIR p2_v2_mask.nii""",
     "unknown contrasts": """
         images/1_fat.nii 1 fat labels/1.nii
         images/1_water.nii 1 water labels/1.nii
@@ -85,6 +90,40 @@ def test_plain_folders(tmp_path, kind):
         tmp_path, [*names, *litter, "README.txt", "out/a_pred.nii", "o/volumes.csv", "o/b.nii"]
     )
     assert rows(cohort) == lines and not cohort.warnings
+
+
+@pytest.mark.parametrize(
+    "visits", ["MR1 MR2", "MR_d0129 MR_d2430", "bl m12", "baseline fu1", "20240501 20250102", "tp1 tp2"]
+)
+def test_a_persons_visits_are_one_subject_with_their_own_labels_and_channels(tmp_path, visits):
+    cases = [f"{subject}_{visit}" for subject in ("OAS2_0001", "002_S_0413") for visit in visits.split()]
+    names = [f"{case}_{end}.nii" for case in cases for end in ("T1", "FLAIR", "seg")]
+    cohort = cohort_of(tmp_path, names)
+    assert {scan.subject for scan in cohort.scans} == {"OAS2_0001", "002_S_0413"} and not cohort.warnings
+    stacked = stack_channels(cohort, ["T1", "FLAIR"])
+    assert sorted(path.name for s in stacked for path in (s.image, *s.channels, s.labels)) == sorted(names)
+    assert all(s.channels[0].name[:-9] == s.image.name[:-6] == s.labels.name[:-7] for s in stacked)
+
+
+def test_a_contrast_that_a_visit_lacks_is_not_taken_from_another(tmp_path):
+    names = ["p1_visit1_T1", "p1_visit2_FLAIR", "p2_visit1_run1_T1", "p2_visit1_run2_FLAIR"]
+    cohort = cohort_of(tmp_path, [f"{name}.nii" for name in names])
+    assert [case.subject for case in stack_channels(cohort, ["T1", "FLAIR"])] == ["p2"]
+
+
+@pytest.mark.parametrize(
+    ("names", "doubted"),
+    [
+        ("p1_scan1 p1_scan2 p2_scan1 p2_scan2", "p1_scan1 and p1_scan2"),
+        ("p1 p1_2 p2", "p1 and p1_2"),
+        ("site1_01 site1_02 site1_03 site2_01", ""),
+        ("case_1 case_2 m12 20240501 case_20240502", ""),
+    ],
+)
+def test_names_that_may_be_visits_stay_subjects_and_are_pointed_out(tmp_path, names, doubted):
+    cohort = cohort_of(tmp_path, [f"{name}.nii" for name in names.split()])
+    assert {scan.subject for scan in cohort.scans} == set(names.split())
+    assert [doubted in warning for warning in cohort.warnings] == [True] * bool(doubted)
 
 
 def test_what_a_plain_folder_leaves_in_doubt_is_named(tmp_path):

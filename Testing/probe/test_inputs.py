@@ -97,6 +97,40 @@ def test_each_visit_gets_its_own_age_and_stays_with_its_subject(tmp_path):
     assert list(values["head"][:2]) == pytest.approx([first["head"][0], second["head"][0]])
 
 
+@pytest.mark.parametrize(
+    ("endings", "sessions"),
+    [
+        ("_MR1 _MR2", "1 2"),
+        ("_visit01 _visit02", "1 2"),
+        ("_run-1 _run-2", "run1 run2"),
+        ("_bl _m12", "bl m12"),
+        ("_20240501 _20250102", "2024-05-01 2025-01-02"),
+    ],
+)
+def test_visits_in_a_name_are_one_subject_as_in_a_cohort(tmp_path, endings, sessions):
+    pairs = enumerate(zip(endings.split(), sessions.split(), strict=True))
+    visits = pd.concat([people(16, seed=n).assign(end=end, session=session) for n, (end, session) in pairs])
+    named = visits.assign(participant_id=visits["participant_id"] + visits["end"])
+    named[["participant_id", *MEASURES]].to_csv(tmp_path / "t.csv", index=False)
+    for subjects in (named[list(SUBJECTS)], visits[[*SUBJECTS, "session"]]):
+        dataset, values, _ = with_features(tmp_path, "t.csv", subjects)
+        age = dataset.targets[1]
+        assert age.subjects == sorted(visits["participant_id"]) and not dataset.cautions
+        assert age.values[:2] == list(visits["age"][0])
+        assert list(values["head"][:2]) == pytest.approx(list(visits["head"][0]))
+
+
+def test_names_that_may_be_visits_are_pointed_out(tmp_path):
+    table = people(16).assign(participant_id=[f"p{n // 2}_{n % 2}" for n in range(16)])
+    assert "p0_0 and p0_1 count as two subjects" in gathered(probe_file(tmp_path, table))[0].cautions[0]
+
+
+def test_a_code_for_a_missing_value_is_no_value(tmp_path):
+    table = people(20).assign(iq=[-9999, -999, *np.linspace(80, 130, 18)])
+    dataset, _, reasons = gathered(probe_file(tmp_path, table, targets="[iq]"))
+    assert min(dataset.targets[0].values) == 80 and reasons["sub-000"] == reasons["sub-001"] == "no value"
+
+
 def test_repeated_scans_are_visits_and_one_scan_under_two_names_is_flagged(tmp_path):
     values = np.random.default_rng(0).normal(size=(32, 12))
     values[3] = values[0]

@@ -1,7 +1,8 @@
 """What the names of folders and files say about a scan: whose it is, of which visit and in which contrast."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from palettelab.files.tables import person, spelling
@@ -20,7 +21,10 @@ BRATS = _word(
 _BIDS_SUBJECT = _word(r"sub-([^\W_]+)")
 _VISIT = _word(
     r"ses-[^\W_]+|(?:ses|session|visit|tp|time-?point|frame|run|day|week|month|year)[_ -]?\d+"
-    r"|(?<=\d[_ -])v\d+|baseline|follow[_ -]?up\d*|(?:19|20)\d\d-\d\d-\d\d"
+    r"|baseline|follow[_ -]?up\d*|(?:19|20)\d\d-\d\d-\d\d"
+    # Alone, these could be subjects. OASIS has MR1 and MR_d0129, and ADNI has bl and m12.
+    r"|(?<=\d[_ -])(?:v\d+|mri?\d|mr_d\d{4}|bl|fu\d?|m(?:0[36]|12|18|24|36|48|60|72|84|96)"
+    r"|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)"
 )
 _CONTRAST = _word(
     r"(?:acq|ce)-[^\W_]+(?=_)|(?:t1(?:w|n|c|ce|gd)?|t2(?:w|f|star|starw|spir)?|pdw?|flair|stir|mp2?rage|dwi|adc"
@@ -46,6 +50,28 @@ def patient_of(case: str) -> str:
     if brats := brats_case(case):
         return brats[0]
     return found[0] if (found := _BIDS_SUBJECT.search(case)) else case
+
+
+def split_visit(name: str) -> tuple[str, str]:
+    """The subject and the visit of a name such as `p01_visit2`. In `run_7`, the number is the subject's."""
+    if brats := BRATS.fullmatch(name) and brats_case(name):
+        return brats
+    subject = _without(name, _VISIT)
+    return (subject, " ".join(_VISIT.findall(name))) if re.search(r"\d", subject) else (name, "")
+
+
+def doubt_about_visits(subjects: Iterable[str]) -> list[str]:
+    """A warning about subjects like `p01_1` and `p01_2`, unless they are so many that `p01` is a site."""
+    stems = defaultdict(list)
+    for subject in sorted(set(subjects)):
+        stems[re.sub(r"(?<=\d)[_ .-][^\W_]+$", "", spelling(subject))].append(subject)
+    alike = max(stems.values(), key=len, default=[])
+    if not 1 < len(alike) <= len(stems):
+        return []
+    return [
+        f"{alike[0]} and {alike[1]} count as two subjects. If they are one person's, list both under one "
+        "subject, or that person is trained on and tested, and the scores are too high."
+    ]
 
 
 def visit_of(names: Sequence[str]) -> str | None:
@@ -81,12 +107,14 @@ def understand(names: Sequence[str]) -> CaseName:
 
     The subject is the first name with a digit, up to its last number, or else the first name.
     """
-    contrasts = (_CONTRAST.findall(BRATS.sub("", name)) for name in reversed(names))
+    contrasts = (_CONTRAST.findall(_VISIT.sub("/", BRATS.sub("", name))) for name in reversed(names))
     contrast = "-".join(next(filter(None, contrasts), []))
     if brats := next(filter(None, map(brats_case, names)), None):
         return CaseName(brats[0], _key(brats[0]), frozenset(brats[1:]), contrast, ())
-    visit = frozenset("".join(_key(found)) for name in names for found in _VISIT.findall(name))
     cores = [_without(name, _VISIT, _CONTRAST, _LABELS) for name in names if holds_labels(name) is None]
+    # In `p01_FLAIR_v2`, the visit follows a number only once the contrast is gone.
+    visit = frozenset("".join(_key(found)) for name in (*names, *cores) for found in _VISIT.findall(name))
+    cores = [_without(core, _VISIT) for core in cores]
     cores = [core for core in cores if _key(core)]
     groups = [core for core in cores if _GROUPS.fullmatch(core)]
     cores = [core for core in cores if core not in groups] or [_without(names[-1], _CONTRAST, _LABELS)]

@@ -30,10 +30,11 @@ class Scan:
     labels: Path | None
     channels: tuple[Path, ...] = ()
     mapping: tuple[tuple[int, int], ...] = ()
+    named_visit: str = ""
 
     @property
     def visit(self) -> str | None:
-        return visit_of(self.image.parts[-3:])
+        return visit_of(self.image.parts[-3:]) or self.named_visit or None
 
     def load(self) -> tuple[Volume, Volume]:
         """The image, and its labels on the same grid."""

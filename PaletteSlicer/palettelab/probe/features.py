@@ -6,7 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from palettelab.data.case_names import split_visit
 from palettelab.files.tables import spelling
+
+_FRILLS = re.compile(
+    r"^(ses-)?(((ses|session|visit|tp|time-?point|mr|v)[_ -]?)?0*(?=\d))?"  # `visit02` is session 2
+    r"|(?<=[a-z])[_ -]|(?<=\d{4})-|(?<=\d{4}-\d\d)-"  # `week-4` and dates are the same without dashes
+)
 
 
 class Visit(NamedTuple):
@@ -17,13 +23,16 @@ class Visit(NamedTuple):
 
     @classmethod
     def typed(cls, name: str, session: str = "") -> "Visit":
-        """Names such as `sub-01_ses-2`, and FreeSurfer's `sub-01_ses-2.long.sub-01`, hold the session."""
+        """Names such as `sub-01_ses-2`, `p01_visit2` and FreeSurfer's `p01_b.long.p01` hold the session."""
         name, _, base = name.partition(".long.")
         if found := re.fullmatch(r"(.+?)[_/]ses-([^\W_]+).*", name):
             name, session = found[1], session or found[2]
         elif base:
             name, session = base, session or name
-        return cls(name, re.sub(r"^(ses-)?(0+(?=\d))?", "", spelling(session)))
+        else:
+            name, visit = split_visit(name)
+            session = visit or session
+        return cls(name, _FRILLS.sub("", spelling(session)))
 
     def __str__(self) -> str:
         return f"{self.subject} ses-{self.session}" if self.session else self.subject

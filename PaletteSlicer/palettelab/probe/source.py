@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from palettelab.data.case_names import doubt_about_visits
 from palettelab.data.cohort import Scan
 from palettelab.data.layouts import read_cohort
 from palettelab.data.participants import Participants as CohortParticipants
@@ -196,7 +197,8 @@ class Source:
         raise UserError(f"{self.file}: reference: there are no features '{asked}'. {suggest(asked, names)}")
 
     def _cautions(self, visits: Sequence[Visit]) -> list[str]:
-        subjects, cautions = {visit.subject for visit in visits}, []
+        subjects = {visit.subject for visit in visits}
+        cautions = [] if self.people.groups else doubt_about_visits(subjects)
         for encoder in self.settings.encoders:
             if self.extraction and (seen := pair_subjects(self.extraction.seen(encoder), subjects)):
                 cautions.append(

@@ -43,7 +43,9 @@ def read_rows(path: Path, subject: str | None) -> list[tuple[Visit, Row]]:
     for row in rows:
         # FreeSurfer repeats what it was given, which may be a path.
         name = Path(row.required(key)).name if corner else row.required(key)
-        visit = Visit.typed(name, " ".join(filter(None, [row["session"], scan and row[scan]])))
+        visit = Visit.typed(name, row["session"])
+        if scan:
+            visit = Visit.typed(visit.subject, f"{visit.session} {row[scan]}")
         visit = visit._replace(subject=spellings.setdefault(person(visit.subject), visit.subject))
         cells = {column: cell for column, cell in row.cells.items() if column not in (key, "session", "")}
         found.append((visit, replace(row, cells=cells)))

@@ -17,6 +17,7 @@ from palettelab.probe.tables import read_numbers, read_rows
 
 MOST_CODES = 5  # whole numbers with no more values than this are classes
 _UNKNOWN = (*NO_VALUE, "unknown", "?", "-", ".")
+_CODED_UNKNOWN = re.compile(r"-9{3,}([.,]0+)?")  # as in ABIDE's tables
 _SEX_COLUMNS, _SEXES = ("sex", "gender"), {"m": "M", "male": "M", "f": "F", "female": "F"}
 _ALWAYS_CLASSES = {*_SEX_COLUMNS, "diagnosis", "dx", "group", "site"}
 
@@ -116,6 +117,7 @@ def read_participants(
 
 def _column(everyone: Sequence[tuple[Visit, Row]], name: str, kind: str) -> Column:
     rows = [(visit, row) for visit, row in everyone if spelling(row[name]) not in _UNKNOWN]
+    rows = [(visit, row) for visit, row in rows if not _CODED_UNKNOWN.fullmatch(row[name])]
     is_number = kind == "number" or (kind == "auto" and _is_number([row for _, row in rows], name))
     values: dict[str, dict[str, str | float]] = defaultdict(dict)
     spellings = dict(_SEXES) if name in _SEX_COLUMNS else {}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from palettelab.data.case_names import doubt_about_visits
 from palettelab.data.cohort import Cohort
 from palettelab.data.label_names import add_segment_names
 from palettelab.data.layouts.bids import read_bids
@@ -32,6 +33,7 @@ def read_cohort(path: Path) -> Cohort:
             cohort.warnings.append(
                 f"{path}: {other} and {subject} count as two subjects. If they are one, spell them alike."
             )
+    cohort.warnings += [f"{path}: {doubt}" for doubt in doubt_about_visits(subjects.values())]
     return cohort
 
 

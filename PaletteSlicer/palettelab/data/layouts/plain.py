@@ -45,9 +45,10 @@ def read_plain(root: Path) -> Cohort:
             )
         contrast = scan.name.contrast or "-".join(word for word in scan.name.rest if word in kinds)
         subject = siblings[0].name.subject or cohort.name
-        cohort.scans.append(
-            Scan(subject, contrast or UNNAMED_CONTRAST, scan.path, paths[0] if paths else None)
-        )
+        # Runs are repeats within a visit, as in BIDS.
+        visit = " ".join(sorted(word for word in scan.name.visit if not word.startswith("run")))
+        found = Scan(subject, contrast or UNNAMED_CONTRAST, scan.path, paths[0] if paths else None)
+        cohort.scans.append(replace(found, named_visit=visit))
     used = {scan.labels for scan in cohort.scans}
     cohort.warnings += [f"{file.path}: fits no scan." for file in labels if file.path not in used]
     add_label_names(cohort, [*dict.fromkeys(file.path.parent for file in labels[:1]), root])
