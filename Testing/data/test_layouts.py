@@ -77,6 +77,10 @@ FOLDERS = {
         patient001/patient001_frame12.nii patient001 scan patient001/patient001_frame12_gt.nii
         train/p7/baseline/t2.nii p7 t2 train/p7/baseline/mask.nii
         train/p7/followup/t2.nii p7 t2 train/p7/followup/mask.nii""",
+    "a folder for each site": """
+        center1/p01/t1.nii p01 t1 center1/p01/seg.nii
+        center1/p02/t1.nii p02 t1 center1/p02/seg.nii
+        Site_2/p01/t1.nii p01 t1 Site_2/p01/seg.nii""",
     "one subject": "p1/FLAIR.nii p1 FLAIR p1/lesions.nii",
 }
 

@@ -37,6 +37,7 @@ _LABEL_FOLDERS = re.compile(
 )
 _IMAGE_FOLDERS = re.compile(r"images?_?(tr|ts)?|imgs?|scans?|volumes?", re.I)
 _GROUPS = re.compile(r"train(ing)?|val(idation)?|test(ing)?|anat|data|raw|nifti|dicom", re.I)
+_SITES = re.compile(r"(site|cent(er|re)|hospital|scanner|cohort|batch|fold)[_ -]?\d+", re.I)
 
 
 def brats_case(name: str) -> tuple[str, str] | None:
@@ -117,6 +118,7 @@ def understand(names: Sequence[str]) -> CaseName:
     cores = [_without(core, _VISIT) for core in cores]
     cores = [core for core in cores if _key(core)]
     groups = [core for core in cores if _GROUPS.fullmatch(core)]
+    groups += [core for core in cores[:-1] if _SITES.fullmatch(core)]
     cores = [core for core in cores if core not in groups] or [_without(names[-1], _CONTRAST, _LABELS)]
     first = next((core for core in cores if re.search(r"\d", core)), cores[0])
     if bids := _BIDS_SUBJECT.search(" ".join(cores)):
