@@ -12,7 +12,8 @@ import palettelab as pl
 from image_files import ENDINGS, random_affine, save_as, save_dicom
 from palettelab.data.alignment import misregistration
 from palettelab.data.grids import same_grid
-from palettelab.data.volume import Volume
+from palettelab.data.volume import Volume, write
+from palettelab.files.predictions import COLUMNS, staged_predictions
 from palettelab.review.folders import folder_worklist
 from palettelab.segment import predictor
 from PaletteSlicerLib.ReviewImages import loadCase
@@ -115,6 +116,33 @@ def test_outputs_replace_only_earlier_results_for_the_same_scan(cli):
         cli("predict", model, scan, "-o", "other").code == cli("ngf", scan, scan, "--map", by_hand).code == 2
     )
     assert np.array_equal(pl.read(by_hand).array, LABELS)
+
+
+@pytest.mark.parametrize("ending", ["nii.gz", "seg.nrrd"])
+def test_a_prediction_that_was_corrected_by_hand_is_not_replaced(cli, ending):
+    scan, other, model = save(Path("a.nii"), IMAGE), save(Path("b.nii"), IMAGE), stored(Path("model"))
+    options, mask = ("--format", ending, "-o", "out"), Path(f"out/a_pred.{ending}")
+    assert cli("predict", model, scan, *options).code == 0
+    predicted = pl.read(mask)
+    predicted.array[0, 0, 0] = not predicted.array[0, 0, 0]
+    write(mask, predicted)
+    assert cli("predict", model, other, *options).code == 0
+    before, run = contents("out"), cli("predict", model, scan, *options)
+    assert run.code == 2 and f"{mask}: has been changed" in run.err and contents("out") == before
+    mask.rename("corrected")
+    assert cli("predict", model, scan, *options).code == 0
+
+
+def test_a_masks_copy_for_slicer_is_not_removed_once_it_is_corrected():
+    images, copy = {"a_pred.nii.gz": save(Path("a.nii"), IMAGE)}, Path("slicer/a_pred.seg.nrrd")
+    with staged_predictions(Path("out"), images, []) as (stage, rows):
+        (stage / "slicer").mkdir()
+        (stage / copy).write_text("predicted")
+        rows.append(dict.fromkeys(COLUMNS, "") | {"prediction": "a_pred.nii.gz"})
+        rows[0]["image"] = str(Path("a.nii").resolve())
+    with pytest.raises(pl.UserError, match="has been changed"), staged_predictions(Path("out"), images, []):
+        ("out" / copy).write_text("corrected meanwhile")
+    assert ("out" / copy).read_text() == "corrected meanwhile"
 
 
 def test_a_header_past_the_limit_is_refused_before_torch_is_imported():

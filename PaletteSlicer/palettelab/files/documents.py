@@ -1,5 +1,6 @@
 """Text files, and the JSON documents that carry a format version."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -42,6 +43,10 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     if version > FORMAT_VERSIONS[kind]:
         raise UserError(f"{path}: a newer palettelab wrote this (format {version}). Upgrade to open it.")
     return content
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
 def file_name(text: str) -> str:

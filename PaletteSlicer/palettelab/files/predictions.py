@@ -1,18 +1,20 @@
 """A folder of predictions: its files' names, and its table of volumes."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from palettelab.files.atomic import recover, staged_files
-from palettelab.files.documents import file_name
+from palettelab.files.documents import file_digest, file_name, read_json
 from palettelab.files.errors import UserError
 from palettelab.files.images import image_files, image_stem
 from palettelab.files.overwrites import require_no_strangers
 from palettelab.files.tables import read_table, write_table
 
 VOLUMES, PROBABILITIES = "volumes.csv", "probabilities"
+_CHECKSUMS = ".checksums"
 COLUMNS = (
     "prediction",
     "subject",
@@ -50,6 +52,9 @@ def staged_predictions(
     for name in sorted(set(images) - {row["prediction"] for row in earlier}):
         if (output / name).exists():
             raise UserError(f"{output / name}: exists and is not in {VOLUMES}. Choose another folder.")
+    checksums = read_json(output / _CHECKSUMS) if (output / _CHECKSUMS).is_file() else {}
+    masks = [mask.as_posix() for name in map(Path, images) for mask in (name, slicer_files(name)[0])]
+    _require_unedited(output, masks, checksums)
     # An earlier model's maps would be taken for those of this prediction.
     stale = {
         path
@@ -64,10 +69,24 @@ def staged_predictions(
         if clash := next((path for path in targets if path.resolve() in protected), None):
             raise UserError(f"{clash}: the output would replace this input. Choose another place.")
         require_no_strangers(stage, output, {*stale, *(output / row["prediction"] for row in replaced)})
+        _require_unedited(output, masks, checksums)
+        checksums = {name: digest for name, digest in checksums.items() if name not in masks}
+        checksums |= {name: digest for name in masks if (digest := file_digest(stage / name))}
+        (stage / _CHECKSUMS).write_text(json.dumps(checksums, indent=2), encoding="utf-8")
         write_table(stage / VOLUMES, COLUMNS, rows)
         for path in stale:
             if not (stage / path.relative_to(output)).exists():
                 path.unlink(missing_ok=True)
+
+
+def _require_unedited(output: Path, masks: Iterable[str], checksums: Mapping[str, str]) -> None:
+    """An editor saves a corrected mask under the name that it was opened by."""
+    for name in masks:
+        if name in checksums and file_digest(output / name) not in ("", checksums[name]):
+            raise UserError(
+                f"{output / name}: has been changed since it was predicted, and the output would replace it. "
+                "Choose another folder, or move this file."
+            )
 
 
 def _require_same_scans(output: Path, images: Mapping[str, Path], earlier: list[dict[str, Any]]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from palettelab.files import UserError, suggest
-from palettelab.files.documents import file_name
+from palettelab.files.documents import file_digest, file_name
 from palettelab.review.store import read_part, relative, write_part
 
 WORKLIST, REVIEWS = "worklist.json", "reviews"
@@ -118,10 +118,6 @@ class Worklist:
 
 def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
-
-
-def file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
 def write_worklist(folder: Path, worklist: Worklist) -> None:
