@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
 
 import palettelab as pl
 from palettelab.metrics import METRICS, Lesions, parse_regions, ranking
+from palettelab.metrics.labelmaps import is_label
 from references import monai_scores
 
 
@@ -184,3 +185,15 @@ def test_the_border_of_the_ignored_area_neither_invents_nor_dilutes_an_error():
     assert row["hd95"] == 3
     # The cut faces agree, but are no surfaces. Three voxels at each end are nearer to the cut than 3.
     assert row["assd"] == pytest.approx((34 * 3 + 2 * (1 + 2**0.5 + 5**0.5)) / 40)
+
+
+def test_a_label_beyond_the_arrays_type_is_never_compared_with_it():
+    """NumPy 2.0 would free a loop's data twice, and later threads would run each other's loops."""
+
+    class Narrow(np.ndarray):
+        def __eq__(self, value):
+            assert value <= 255
+            return np.asarray(self) == value
+
+    labels = np.array([[0, 243], [255, 1]], np.uint8).view(Narrow)
+    assert [int(is_label(labels, value).sum()) for value in (2035, None, 255)] == [0, 0, 1]

@@ -24,7 +24,7 @@ from palettelab.data.splits import read_splits
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError
 from palettelab.files.images import image_files
-from palettelab.metrics.labelmaps import label_values
+from palettelab.metrics.labelmaps import is_label, label_values
 
 log = logging.getLogger(__name__)
 WARNINGS_SHOWN = 5
@@ -68,7 +68,7 @@ class Inspection:
         """A sample of the labelled voxels' values, of the same size for every scan that has any."""
         [image, *_], labels = self.load()
         marks = labels.in_ras().array
-        values = image.in_ras().array[(marks > 0) & (marks != self.ignore)]
+        values = image.in_ras().array[(marks > 0) & ~is_label(marks, self.ignore)]
         values = np.sort(values[np.isfinite(values)]).astype(float)
         ranks = (np.arange(INTENSITIES_PER_SCAN) + 0.5) * len(values) / INTENSITIES_PER_SCAN
         return values[ranks.astype(int)] if len(values) else values

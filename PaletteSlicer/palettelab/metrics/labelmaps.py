@@ -31,6 +31,13 @@ def as_labels(values: ArrayLike, name: str) -> np.ndarray:
     return labels
 
 
+def is_label(labels: np.ndarray, value: int | None) -> np.ndarray:
+    """`labels == value`, which in NumPy 2.0 corrupts memory if the value is beyond the array's type."""
+    if value is None or (labels.dtype.kind in "iu" and value > np.iinfo(labels.dtype).max):
+        return np.zeros_like(labels, bool)
+    return labels == int(value)
+
+
 def bounding_box(array: np.ndarray) -> Box | None:
     """The slices around all non-zero values, or None if there are none."""
     box: list[slice] = []

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from palettelab.files import UserError, suggest
-from palettelab.metrics.labelmaps import Box, as_labels, bounding_box, enclosing
+from palettelab.metrics.labelmaps import Box, as_labels, bounding_box, enclosing, is_label
 from palettelab.metrics.lesions import Lesions, lesion_scores
 from palettelab.metrics.ranking import ranking_scores
 from palettelab.metrics.surfaces import HD95_DEFINITIONS, Ruler
@@ -91,7 +91,7 @@ def score(
     predicted, true, steps = predicted.squeeze().transpose(axes), true.squeeze().transpose(axes), steps[axes]
     ruler = Ruler(steps, float(np.linalg.norm(steps * true.shape)), hd95, tolerance)
     ignored, counted = None, true.size
-    if ignore is not None and (unknown := true == ignore).any():
+    if ignore is not None and (unknown := is_label(true, ignore)).any():
         ignored, counted = unknown, counted - int(np.count_nonzero(unknown))
         predicted, true = predicted * ~unknown, true * ~unknown
 
@@ -145,7 +145,7 @@ def _overlap(shared: int, found: int, wanted: int, counted: int) -> dict[str, fl
 
 
 def _mask(labels: np.ndarray, members: Sequence[int]) -> np.ndarray:
-    return reduce(np.logical_or, (labels == int(label) for label in members)) if members else labels > 0
+    return reduce(np.logical_or, (is_label(labels, label) for label in members)) if members else labels > 0
 
 
 def _label_boxes(first: np.ndarray, second: np.ndarray) -> dict[int, Box]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from palettelab.metrics.labelmaps import LARGEST_LABEL, bounding_box, label_values
+from palettelab.metrics.labelmaps import LARGEST_LABEL, bounding_box, is_label, label_values
 
 Colour = tuple[int, int, int]
 AGREED, MISSED, EXTRA = 1, 2, 3
@@ -75,7 +75,7 @@ def by_outcome(
     found = ours != 0
     codes[found] = np.where(ours[found] == theirs[found], AGREED, EXTRA)
     if ignore is not None:
-        codes[reference == ignore] = 0
+        codes[is_label(reference, ignore)] = 0
     return Overlay(codes, [(name, COLOURS[code - 1]) for code, name in OUTCOMES.items()])
 
 

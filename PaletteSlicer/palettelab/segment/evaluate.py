@@ -16,7 +16,7 @@ from palettelab.files.predictions import PROBABILITIES, probability_file
 from palettelab.formats import segments_in
 from palettelab.formats.segments import label_names, match_by_name, overlap, regions_of, renumbered
 from palettelab.metrics import score
-from palettelab.metrics.labelmaps import label_values
+from palettelab.metrics.labelmaps import is_label, label_values
 from palettelab.review.overlays import mapped
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> Volume:
     predicted = read_labels(prediction)
     aligned = labels_onto(predicted, true)
     if not same_grid(predicted, true):
-        require_within(replace(true, array=(true.array > 0) & (true.array != ignore)), predicted)
+        require_within(replace(true, array=(true.array > 0) & ~is_label(true.array, ignore)), predicted)
         log.warning("%s is not on the grid of %s; aligned in world space.", prediction, true.name)
     table = match_by_name(predicted.segments, true.segments)
     if all(old == new for old, new in table.items()):

@@ -16,6 +16,7 @@ from palettelab.report.page import Block, Cell, Picture, Table
 from palettelab.report.plots import curves_plot
 from palettelab.report.wording import count, interval, p_value
 from palettelab.segment.model import Adapted, read_card
+from palettelab.stats.paired import paired_effect
 from palettelab.study.manifest import RESULT, ArmEntry, Manifest, RunEntry
 from palettelab.study.report.findings import Findings, is_clear
 from palettelab.study.report.sources import Source
@@ -68,7 +69,13 @@ class Adaptations:
     def closed(self, arm: str) -> float | None:
         before = self.dice(str(self.arms[arm].source))
         gap = self.dice(self.ceiling) - before if self.ceiling else 0
-        return (self.dice(arm) - before) / gap if gap >= SMALLEST_GAP else None
+        return (self.dice(arm) - before) / gap if gap >= SMALLEST_GAP and self._is_clear_gap(arm) else None
+
+    def _is_clear_gap(self, arm: str) -> bool:
+        after, before = (
+            self.findings.values(str(a), self.target) for a in (self.ceiling, self.arms[arm].source)
+        )
+        return len(after) == len(before) and paired_effect(after - before).ci_low > 0
 
     def runs(self, arm: str) -> list[RunEntry]:
         own = (run for run in self.manifest.runs if run.train_contrast == self.findings.train_contrast)
@@ -102,7 +109,8 @@ class Adaptations:
     def blocks(self) -> Iterator[Block]:
         yield self._table()
         yield (
-            "The gap is that between the source model and the one trained on the target's labels. The time "
+            "The gap is that between the source model and the one trained on the target's labels; one "
+            "whose interval holds zero is not shown. The time "
             "is a share of the source model's training. An adaptation that collapsed is "
             "scored at its last sound checkpoint. No correction was made over the methods. Elsewhere in this "
             f"report {self.target} is called unseen, which holds for the source models only."
@@ -135,8 +143,8 @@ class Adaptations:
             sum(seconds for _, seconds in records) or np.nan
         )
         faults = [record.signs[-1].fault for record, _ in records if record.signs[-1].fault]
-        collapsed = Cell(f"{len(faults)} of {len(records)}", "".join(faults[:1])) if records else NOTHING
-        change = effect_cell(self.gain(arm), ", ")
+        collapsed = Cell(f"{len(faults)} of {len(records)}") if records else NOTHING
+        change = effect_cell(self.gain(arm))
         return [self._mean(arm), change, _percent(self.closed(arm)), _percent(time), collapsed]
 
     def _over_time(self) -> Iterator[Picture]:

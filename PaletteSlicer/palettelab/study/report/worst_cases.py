@@ -9,7 +9,7 @@ from palettelab.data.grids import labels_onto
 from palettelab.data.volume import read_labels
 from palettelab.files import UserError
 from palettelab.files.tables import spelling
-from palettelab.metrics.labelmaps import LARGEST_LABEL
+from palettelab.metrics.labelmaps import LARGEST_LABEL, is_label
 from palettelab.report.figures import tile_sheet
 from palettelab.report.page import Picture
 from palettelab.report.slices import Plane, Tile
@@ -61,7 +61,7 @@ def case_tiles(
         raise UserError("These scores are not all from the runs in this folder.")
     entry = first.manifest.scans[name]
     image, reference = (volume.in_ras() for volume in entry.locate(first.results).load())
-    counted = reference.array != first.manifest.ignore
+    counted = ~is_label(reference.array, first.manifest.ignore)
     masks, errors = {}, np.zeros(counted.shape, bool)
     for arm, rows in scores.groupby("arm"):
         source = sources[rows["source"].iloc[0]]
