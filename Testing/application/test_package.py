@@ -4,7 +4,6 @@ import shlex
 import subprocess
 import sys
 import tarfile
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -33,10 +32,7 @@ def test_the_catalog_entry_and_icon_are_as_the_index_asks():
 
 
 def test_set_up_installs_what_the_demo_needs():
-    [wanted] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][
-        "demo"
-    ]
-    assert f'"{wanted}"' in (ROOT / "PaletteSlicer/PaletteSlicerLib/Dependencies.py").read_text()
+    assert "nilearn" in (ROOT / "PaletteSlicer/palettelab/requirements.txt").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,8 @@ from palettelab.review.verdicts import GRADES, Mark, Verdict, Verdicts
 from palettelab.review.worklist import Case, Mask, Worklist, read_worklist, write_worklist
 from PaletteSlicerLib.ReviewImages import loadCase, readScan
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, Sitting, createReview, exportReview, makeWorklist
-from review.simulated import AFFINE, NAMES, predicted, truth
+from phantoms import save
+from review.simulated import AFFINE, NAMES, predicted, simulated_study, truth
 
 PAIRED = Selection(arm="steady", against="shaky")
 
@@ -64,6 +65,17 @@ def test_an_export_gives_away_neither_patient_nor_arm(results, tmp_path):
             assert np.array_equal(labels.T, predicted(int(case.subject[-1]), mask.arm))
     with pytest.raises(UserError, match=r"out\.key\.json: already exists"):
         exportReview(ReviewRequest(results), tmp_path / "out")
+
+
+def test_two_sources_of_one_name_are_not_merged_into_one(tmp_path):
+    for site, number in (("a", 0), ("b", 1)):
+        results = simulated_study(tmp_path / site, subjects=1)
+        save(results / "runs/steady/predictions/Smith0_T1w.nii.gz", truth(number), AFFINE)
+        folder = createReview(ReviewRequest(results, selection=Selection(arm="steady")))
+        for case in read_worklist(folder).cases:
+            Verdicts(folder, "one rater").record(case, Verdict((GRADES[number],)))
+    with pytest.raises(UserError, match="reviews apart"):
+        merge(tmp_path, tmp_path / "merged")
 
 
 def test_a_failed_export_leaves_nothing(results, tmp_path):

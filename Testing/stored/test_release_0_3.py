@@ -8,6 +8,8 @@ import pandas as pd
 import palettelab as pl
 from palettelab.segment.model import read_card
 from palettelab.study.manifest import read_manifest
+from PaletteSlicerLib.ReviewImages import loadCase
+from PaletteSlicerLib.ReviewLogic import Sitting
 
 STORED = Path(__file__).with_name("release-0.3")
 
@@ -25,3 +27,11 @@ def test_the_adaptation_study_is_done_and_its_adapted_model_predicts_as_it_did(c
     assert cli("predict", adapted / "model", "scans/2_T1w.nii.gz", "-o", "again").code == 0
     now, then = pl.read("again/2_T1w_pred.nii.gz").array, pl.read(adapted / "predictions/2_T1w.nii.gz").array
     assert then.sum() > 10 and (now != then).sum() <= 2
+
+
+def test_the_review_resumes_with_the_verdict_that_a_script_gave(tmp_path):
+    [folder] = shutil.copytree(STORED, tmp_path / "moved").glob("results/reviews/*")
+    sitting = Sitting(folder, "Simulated A")
+    assert sitting.unfinished() == [1]
+    sitting.moveTo(0)
+    assert sitting.verdict.grades == ("unacceptable",) and loadCase(sitting.worklist, sitting.case).masks

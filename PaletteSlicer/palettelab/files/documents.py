@@ -14,7 +14,7 @@ from palettelab.files.text import read_text as read_text
 FORMAT_VERSIONS = {
     "model": 3,
     "probe": 1,
-    "review": 1,
+    "review": 2,
     "run": 2,
     "status": 1,
     "study": 3,

@@ -10,6 +10,7 @@ from typing import Any
 
 from palettelab.files import UserError
 from palettelab.files.atomic import is_vacant, staged_files
+from palettelab.files.documents import file_digest
 from palettelab.files.tables import spelling, write_table
 from palettelab.review.agreement import kappa, share
 from palettelab.review.blinding import KEY_ENDING, read_key
@@ -51,6 +52,7 @@ def merge(returned: Path, output: Path, key: Path | None = None) -> dict[str, li
     if not is_vacant(output):
         raise UserError(f"{output}: already holds other files. Choose a new folder.")
     opinions = sorted(_opinions(returned, key), key=lambda opinion: opinion.verdict.time)
+    _require_distinct(opinions)
     raters = {spelling(opinion.rater): opinion.rater for opinion in opinions}
     # A folder may come back twice, or a mask be in two worklists. The rater's last word counts.
     latest = {
@@ -108,6 +110,27 @@ def _opinions(returned: Path, key: Path | None) -> Iterator[Opinion]:
                 shown, true = cases[name]
                 code = shown.scan if worklist.code else ""
                 yield Opinion(rater, truth, true, code, verdict, correction_file(folder, rater, shown))
+
+
+def _require_distinct(opinions: Sequence[Opinion]) -> None:
+    """The tables know a mask by names alone, so one's verdict would replace that of another with the same."""
+    first: dict[tuple[str, ...], Path] = {}
+    for one in opinions:
+        for mask in (mask for mask in one.case.masks if mask.file.is_file()):
+            names = (
+                one.worklist.title,
+                one.case.dataset,
+                one.case.scan,
+                mask.arm,
+                mask.train_contrast,
+                mask.seed,
+            )
+            other = first.setdefault(names, mask.file)
+            if not other.samefile(mask.file) and file_digest(other) != file_digest(mask.file):
+                raise UserError(
+                    f"{mask.file}: differs from {other}, whose source, arm and scan have the same names. "
+                    "Merge the two sources' reviews apart."
+                )
 
 
 def _rows(opinion: Opinion, output: Path) -> Iterator[Record]:
