@@ -70,23 +70,23 @@ class Extraction:
         first, second, planned, needed = [], [], set[Path](), set[str]()
         for name, preprocessing in self.pairs:
             encoder, variants = self._encoders[name], (None, *range(self.variants(preprocessing)))
-            todo = []
+            left = []
             for item in self._items[preprocessing]:
                 files = {encoder.file(item, variant) for variant in variants} - planned
                 if item.key and not all(map(Path.is_file, files)):
                     planned |= files
-                    todo.append(item)
-            needed.update(item.key for item in todo if not item.is_ready)
-            for title, part in _parts(todo):
+                    left.append(item)
+            needed.update(item.key for item in left if not item.is_ready)
+            for title, part in _parts(left):
                 key = run_key(encoder=encoder.folder.name, scans=[item.key for item in part], n=len(variants))
                 second.append(
                     Task(key, f"{name} on {preprocessing}, {title}", Encode(encoder, part, variants))
                 )
         for name, items in self._items.items():
             settings = self._preprocessings[name]
-            todo = list({item.key: item for item in items if item.key in needed}.values())
-            needed -= {item.key for item in todo}
-            for title, part in _parts(todo, 1 if settings.command else FEWEST_SCANS):
+            left = list({item.key: item for item in items if item.key in needed}.values())
+            needed -= {item.key for item in left}
+            for title, part in _parts(left, 1 if settings.command else FEWEST_SCANS):
                 key, light = run_key(scans=[item.key for item in part]), on_slurm and not settings.command
                 first.append(
                     Task(key, f"Preprocessing {name}, {title}", Preprocess(settings, part), light=light)
