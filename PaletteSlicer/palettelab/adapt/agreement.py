@@ -42,7 +42,7 @@ def overlaps(model: Model, batches: Iterable[Tensor]) -> Tensor:
         plain, other = probabilities_of(model.logits(images), plan), moved(model, images, axes)
         voxels = [0, *range(2, images.ndim)]
         sums.append(torch.stack([2 * (plain * other).sum(voxels), (plain + other).sum(voxels)]))
-    return torch.stack(sums).sum(0)[:, 0 if plan.regions else 1 :]
+    return torch.stack(sums).sum(0)[:, plan.foreground]
 
 
 def agreement(sums: Tensor) -> float:

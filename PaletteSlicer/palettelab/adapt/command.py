@@ -1,6 +1,5 @@
 """From a model and unlabelled scans to a better model's folder."""
 
-import hashlib
 import logging
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from palettelab.adapt.scans import Unlabelled, without_labels
 from palettelab.data.check import inspect_cohort
 from palettelab.data.cohort import Cohort, Scan
 from palettelab.files import UserError, suggest
+from palettelab.files.documents import file_digest
 from palettelab.files.progress import Progress, silent
 from palettelab.files.tables import spelling
 from palettelab.segment.inputs import cases_to_segment
@@ -37,7 +37,7 @@ def adapt(
         raise UserError(f"There is no method '{method}'. {suggest(method, TEACHERS)}")
     chosen = choose_device(device)
     card = load_model(model, chosen).card
-    weights = hashlib.sha256((model / WEIGHTS).read_bytes()).hexdigest()
+    weights = file_digest(model / WEIGHTS)
     adaptation = Adaptation(
         model, weights, _target(scans, card, contrast), methods[spelling(method)], steps, seed
     )

@@ -74,7 +74,6 @@ def best_tones(model: Model, cases: StoredCases) -> list[tuple[Tone, float]]:
 def vote(model: Model, tones: Sequence[tuple[Tone, float]]) -> Labeller:
     """Labels patches `with_ranks`. Each curve sees them mirrored in another way."""
     plan, axes = model.card.plan, mirrored_axes(model.card)
-    objects = slice(0 if plan.regions else 1, None)
 
     def logits(patches: Tensor) -> Tensor:
         mean, counted = probabilities_of(model.logits(tones[0][0](patches)), plan), tones[0][1]
@@ -83,7 +82,7 @@ def vote(model: Model, tones: Sequence[tuple[Tone, float]]) -> Labeller:
             flips = [axis for bit, axis in enumerate(axes[::-1]) if turn >> bit & 1]
             counted += share
             mean[open_] = mean[open_].lerp(moved(model, tone(patches[open_]), flips), share / counted)
-            open_ = open_[mean[open_, objects].flatten(1).amax(1) > SURE]
+            open_ = open_[mean[open_, plan.foreground].flatten(1).amax(1) > SURE]
             if not len(open_):
                 break
         return mean.logit(1e-6) if plan.regions else mean.log()

@@ -72,7 +72,7 @@ class Watch:
         )
 
     def _volumes(self, classes: Tensor) -> np.ndarray:
-        members = membership(self.plan).astype(int)[:, 0 if self.plan.regions else 1 :]
+        members = membership(self.plan).astype(int)[:, self.plan.foreground]
         return classes.flatten().bincount(minlength=len(members)).cpu().numpy() @ members
 
 

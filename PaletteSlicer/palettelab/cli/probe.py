@@ -1,15 +1,14 @@
 """Probing encoders."""
 
 from pathlib import Path
-from shlex import quote
 from typing import Annotated
 
 import typer
 
-from palettelab.cli.compare import print_answer
-from palettelab.cli.console import print_json, showing_progress
+from palettelab.cli.console import showing_progress
 from palettelab.cli.early import small_images, sound_yaml
 from palettelab.cli.options import Json, Output, app
+from palettelab.cli.outcomes import exit_with_answer, print_submitted
 from palettelab.files import UserError
 
 
@@ -32,16 +31,11 @@ def probe(
     Run it again to resume. Exits with 1 if some tasks failed. Example: palettelab probe probe.yaml -o results
     """
     from palettelab.probe.engine import run_probe, submit_probe
-    from palettelab.runs.tasks import failures
 
     if site and (jobs or device != "auto"):
         raise UserError(f"{site}: with a site file, leave out --device and --jobs.")
     if site:
-        ids = submit_probe(probe_file, output, site)
-        advice = f"Submitted Slurm jobs {', '.join(ids)}. Follow them with: palettelab status"
-        return print_json({"jobs": ids}) if json else print(advice, quote(str(output)))
+        return print_submitted(submit_probe(probe_file, output, site), output, json)
     with showing_progress() as progress:
         page = run_probe(probe_file, output, device=device, jobs=jobs, progress=progress)
-    result = {"answers": page.answers, "cautions": page.cautions, "failures": failures(output)}
-    print_json(result) if json else print_answer(page, output)
-    raise typer.Exit(bool(result["failures"]))
+    exit_with_answer(page, output, json)

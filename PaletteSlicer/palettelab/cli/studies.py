@@ -11,6 +11,7 @@ from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
 from palettelab.cli.early import small_images, sound_yaml
 from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
+from palettelab.cli.outcomes import exit_with_answer, print_submitted
 from palettelab.files import UserError
 
 if TYPE_CHECKING:
@@ -51,24 +52,13 @@ def study(
         estimate = estimate_study(study_file, output, device=device, jobs=jobs, site_file=site)
         return print_json(asdict(estimate)) if json else _print_estimate(estimate)
 
-    from palettelab.runs.tasks import failures
     from palettelab.study.engine import run_study, submit_study
 
     if site:
-        ids = submit_study(study_file, output, site)
-        if json:
-            return print_json({"jobs": ids})
-        return print(
-            f"Submitted Slurm jobs {', '.join(ids)}. Follow them with: palettelab status {quote(str(output))}"
-        )
+        return print_submitted(submit_study(study_file, output, site), output, json)
     with showing_progress() as progress:
         page = run_study(study_file, output, device=device, jobs=jobs, progress=progress)
-    failed = failures(output)
-    if json:
-        print_json({"answers": page.answers, "cautions": page.cautions, "failures": failed})
-    else:
-        print_answer(page, output)
-    raise typer.Exit(bool(failed))
+    exit_with_answer(page, output, json)
 
 
 @app.command()

@@ -1,8 +1,6 @@
 """Turns a probe file into tasks, and has them done here or on Slurm."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -21,10 +19,10 @@ from palettelab.probe.fitting import Fitting
 from palettelab.probe.source import Source
 from palettelab.report.page import Page
 from palettelab.report.wording import count
-from palettelab.runs import exclusive, run_key
+from palettelab.runs import run_key
 from palettelab.runs.local import run_here
 from palettelab.runs.site import Site
-from palettelab.runs.slurm import require_idle, require_slurm, submit
+from palettelab.runs.slurm import claimed, require_slurm, submit
 from palettelab.runs.tasks import Stages, Task, failures
 
 log = logging.getLogger(__name__)
@@ -93,13 +91,6 @@ class Probe:
                 tasks.append(Task(run_key(place=place, folds=own), title, work, is_done, light=bool(site)))
         return tasks
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with exclusive(self.folder):
-            require_idle(self.folder)
-            yield
-
     def _require_replaceable(self, output: Path) -> None:
         if output.exists() and not output.is_dir():
             raise UserError(f"{output}: this is a file, and the output needs a folder.")
@@ -143,7 +134,7 @@ def run_probe(
         from palettelab.tensors.device import share_out
 
         devices, threads = share_out(device, jobs, MOST_EXTRACTIONS)
-    with probe.claimed():
+    with claimed(probe.folder):
         if extracts:
             run_here(output, extraction, devices, threads, progress)
             _require_success(output, "the features were not all extracted")
@@ -164,7 +155,7 @@ def submit_probe(path: Path, output: Path, site_file: Path) -> list[str]:
     site = read_config(site_file, Site)
     require_slurm()
     probe = Probe(path, output)
-    with probe.claimed():
+    with claimed(probe.folder):
         stages = list(probe.extraction(on_slurm=True))
         if is_extracted := all(task.done for stage in stages for task in stage):
             probe.gather()

@@ -6,8 +6,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from palettelab.files import UserError
 from palettelab.files.records import SLURM_FILES, Slot, new_batch, read_queue
 from palettelab.files.status import read_status
-from palettelab.runs import run_key
+from palettelab.runs import exclusive, run_key
 from palettelab.runs.site import Site
 from palettelab.runs.slurm_job import Job
 from palettelab.runs.tasks import Packed, Stages, Task, announce
@@ -27,6 +27,15 @@ def require_slurm() -> None:
         raise UserError("Slurm's sbatch is not on this machine. Use a login node, or leave out --site.")
     if not find_spec("submitit"):
         raise UserError("Running on Slurm needs submitit. Install it with: pip install submitit")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make a results folder, and keep other processes out. It is refused while Slurm works in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with exclusive(folder):
+        require_idle(folder)
+        yield
 
 
 def require_idle(folder: Path) -> None:

@@ -27,7 +27,7 @@ class Loss:
 
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self.plan, self.members = plan, torch.from_numpy(membership(plan).T.copy()).to(device)
-        self.foreground = slice(0 if plan.regions else 1, None)
+        self.foreground = plan.foreground
 
     def __call__(self, scales: Sequence[Tensor], classes: Tensor) -> Tensor:
         """Each coarser scale weighs half as much as the one before."""

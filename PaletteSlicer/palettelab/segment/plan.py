@@ -89,6 +89,11 @@ class Plan(Settings):
         return len(self.regions) or len(self.labels) + 1
 
     @property
+    def foreground(self) -> slice:
+        """The outputs that are not the background."""
+        return slice(0 if self.regions else 1, None)
+
+    @property
     def ignored_class(self) -> int | None:
         return None if self.ignore is None else len(self.labels) + 1
 

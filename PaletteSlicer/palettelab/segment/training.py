@@ -1,6 +1,5 @@
 """All that determines a model, and its making."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from palettelab.augment.transforms.call import Call
 from palettelab.augment.transforms.random_nets import Srcsm
 from palettelab.data.check import Inspection
 from palettelab.files.atomic import staged_files
+from palettelab.files.documents import file_digest
 from palettelab.files.progress import Progress
 from palettelab.files.records import SECONDS_PER_BEAT
 from palettelab.files.tables import spelling, write_table
@@ -66,7 +66,7 @@ class Training(Making):
         steps = self.recipe.as_trained()
         optional = {
             "validation": [scan.content_digest for scan in self.validation],
-            "initial": self.initial and hashlib.sha256((self.initial / WEIGHTS).read_bytes()).hexdigest(),
+            "initial": self.initial and file_digest(self.initial / WEIGHTS),
         }
         return run_key(
             scans=[scan.content_digest for scan in self.scans],

@@ -14,10 +14,10 @@ from palettelab.files.atomic import PARTIAL, staged_files
 from palettelab.files.progress import Progress, silent
 from palettelab.files.records import QUEUE
 from palettelab.report.page import Page
-from palettelab.runs import exclusive, run_key
+from palettelab.runs import run_key
 from palettelab.runs.local import run_here
 from palettelab.runs.site import Site
-from palettelab.runs.slurm import require_idle, require_slurm, submit
+from palettelab.runs.slurm import claimed, require_slurm, submit
 from palettelab.runs.tasks import Stages, Task, failures
 from palettelab.segment.design import BUDGETS, budget_name
 from palettelab.study.collect import Collection, describe
@@ -141,9 +141,7 @@ def _tasks(experiment: Experiment, collection: Collection) -> Stages:
 @contextmanager
 def _claimed(experiment: Experiment) -> Iterator[None]:
     results = experiment.results
-    results.mkdir(parents=True, exist_ok=True)
-    with exclusive(results):
-        require_idle(results)
+    with claimed(results):
         for leftover in list(results.rglob(f"{PARTIAL}{'[0-9a-f]' * 8}")):
             shutil.rmtree(leftover, ignore_errors=True)
         # The copy under `status` names the runs under way, while the other may describe earlier scores.
