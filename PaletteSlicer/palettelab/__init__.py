@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from palettelab.metrics import score
     from palettelab.texture.variants import variant
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["UserError", "Volume", "ngf", "normalise", "read", "recipe", "score", "variant"]
 
 _HOMES = {

@@ -98,7 +98,7 @@ def test_a_replaced_variant_does_not_keep_its_old_map(cli, files):
 
 
 def test_the_manuals_python_example_runs(files):
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text("utf-8")
     names = {}
     exec(manual.split("```python")[1].split("```")[0], names)
     assert names["variants"].shape == (1, 1, 26, 30, 24)
