@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,6 +38,25 @@ def slurm():
 def thin_slabs(monkeypatch):
     """Small images then take the route of large ones."""
     monkeypatch.setattr(primitives, "SLAB_VOXELS", 500)
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    monkeypatch.setattr("palettelab.report.plots.as_svg", lambda figure: b"<svg/>")
+
+
+@pytest.fixture
+def saving_at_every_step(monkeypatch):
+    monkeypatch.setattr("palettelab.segment.trainer.SECONDS_PER_SAVE", 0)
+    monkeypatch.setattr("palettelab.segment.trainer.SHARE_FOR_SAVING", 1e9)
+    monkeypatch.setattr("palettelab.study.run.SECONDS_PER_SAVE", 0)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """The working folder: a copy of release 0.2's tiny simulated scans, model, study and review."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/release-0.2", tmp_path / "Übung"))
+    return Path.cwd()
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -10,7 +9,6 @@ import torch
 import palettelab as pl
 from palettelab.adapt import adapt, methods
 from palettelab.files import UserError
-from palettelab.segment import trainer
 from palettelab.segment.design import Design
 from palettelab.segment.model import load_model, save_model
 from palettelab.segment.predictor import segment
@@ -63,14 +61,14 @@ def test_an_inverted_contrast_is_learnt_without_its_labels(cli, source, target, 
 
 
 @pytest.mark.parametrize("method", ["tone-vote", "mp-uda"])
-def test_deleting_the_labels_and_being_interrupted_change_nothing(source, tmp_path, monkeypatch, method):
+def test_deleting_the_labels_and_being_interrupted_change_nothing(
+    source, tmp_path, saving_at_every_step, method
+):
     target = scans(tmp_path / "t1", "T1w", range(4, 6))
     whole = adapt(source, target, tmp_path / "whole", method=method, steps=12).card
     assert whole.adaptation.kept == 12 and weights(tmp_path / "whole") != weights(source)
     for labels in target.rglob("*dseg*"):
         labels.unlink()
-    monkeypatch.setattr(trainer, "SECONDS_PER_SAVE", 0)
-    monkeypatch.setattr(trainer, "SHARE_FOR_SAVING", np.inf)
     steps = []
 
     def interrupt(stage, done):

@@ -1,6 +1,4 @@
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -15,10 +13,3 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
-
-
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    """The working folder, with tiny simulated scans, a model, a study and a review."""
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "stored/release-0.2", tmp_path / "Übung"))
-    return Path.cwd()

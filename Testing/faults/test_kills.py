@@ -17,19 +17,11 @@ from palettelab.files.job import read_standing
 from palettelab.review.merge import merge
 from palettelab.review.studies import Selection
 from palettelab.review.verdicts import GRADES, Verdict
-from palettelab.segment import trainer
-from palettelab.study import run as study_run
 from PaletteSlicerLib.ReviewImages import loadCase, readLabels
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, Sitting, createReview
 
 KILLS = int(os.environ.get("PALETTELAB_KILLS", 2))
-
-
-@pytest.fixture(autouse=True)
-def saving_at_every_step(monkeypatch):
-    monkeypatch.setattr(trainer, "SECONDS_PER_SAVE", 0)
-    monkeypatch.setattr(trainer, "SHARE_FOR_SAVING", 1e9)
-    monkeypatch.setattr(study_run, "SECONDS_PER_SAVE", 0)
+pytestmark = pytest.mark.usefixtures("saving_at_every_step")
 
 
 def kill_repeatedly(job, after_kill, after_end):

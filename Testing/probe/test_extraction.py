@@ -13,7 +13,9 @@ from palettelab.data.config import Settings, read_config
 from palettelab.data.volume import Volume, read, write
 from palettelab.files import UserError
 from palettelab.files.progress import silent
-from palettelab.probe.extract import EncoderChoice, Extraction, Preprocessing
+from palettelab.probe.encoders.choice import EncoderChoice
+from palettelab.probe.extract import Extraction
+from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.runs.local import run_here
 from palettelab.runs.tasks import failures
 from random_models import stored

@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 from palettelab.data.cohort import Scan
 from palettelab.data.volume import Volume, write
 from palettelab.files import UserError
-from palettelab.probe.extract import Preprocessing
 from palettelab.probe.preprocess.built_in import BuiltIn
 from palettelab.probe.preprocess.intensities import corrected, white_stripe
 from palettelab.probe.preprocess.outputs import match_outputs
+from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.preprocess.template import read_template
 
 AFFINE = np.array([[5.0, 0, 0, -100], [0, 5, 0, -110], [0, 0, 5, -95], [0, 0, 0, 1]])

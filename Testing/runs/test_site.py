@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -47,6 +48,7 @@ def read(tmp_path):
         ("setup: module load cuda", ("module load cuda",)),
         ("setup: |\n  a\n  b", ("a", "b")),
         ("python: apptainer exec '/my image.sif' python", ("apptainer", "exec", "/my image.sif", "python")),
+        ("python: ~remote/python -u", (ANY, "-u")),
         ("options: {Mail_Type: END, exclusive: , x-y: false}", {"mail-type": "END", "exclusive": True}),
         ("options: [--mail-type END, --exclusive]", {"mail-type": "END", "exclusive": True}),
         ("options: --comment='a b' --gres=lscratch:50", {"comment": "a b", "gres": "lscratch:50"}),

@@ -4,12 +4,10 @@ The verdicts were set by a script. Reports, caches and locks are left out, and t
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import palettelab as pl
 from palettelab.augment.recipes import find_recipe
@@ -21,12 +19,6 @@ from PaletteSlicerLib.ReviewImages import loadCase
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, Sitting, createReview
 
 STORED = Path(__file__).with_name("release-0.2")
-
-
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "moved"))
-    return Path.cwd()
 
 
 def assert_holds(path, stored):

@@ -1,21 +1,18 @@
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
 import palettelab as pl
-from palettelab.report import plots
 from palettelab.study.compare import compare
 from phantoms import phantom, save
 from simulated_scores import PLAN, save_study, simulate
 
 GAINS = {"old": 0, "new": 0.1}
 MINIMAL = ["arm", "subject", "train_contrast", "contrast", "dice"]
-
-
-@pytest.fixture(autouse=True)
-def no_drawing(monkeypatch):
-    monkeypatch.setattr(plots, "as_svg", lambda figure: b"<svg/>")
+pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def pooled(path):
@@ -74,17 +71,8 @@ def test_a_table_joins_a_study_as_an_arm(cli, tmp_path, columns):
     table[columns].sample(frac=1, random_state=0).to_csv(
         tmp_path / "x.csv", index=False, sep=";", decimal=","
     )
-    run = cli(
-        "compare",
-        tmp_path / "x.csv",
-        tmp_path,
-        "--against",
-        "old",
-        "--ladder",
-        "old, tool,new",
-        "-o",
-        tmp_path / "out",
-    )
+    options = "--against", "old", "--ladder", "old, tool,new", "-o", tmp_path / "out"
+    run = cli("compare", tmp_path / "x.csv", tmp_path, *options)
     rows = pooled(tmp_path / "out/comparisons.csv").set_index(["arm", "against"])
     assert rows.loc[("tool", "old"), ["n", "ci_low", "ci_high"]].tolist() == pytest.approx([8, 0.05, 0.05])
     assert rows.loc[("new", "tool"), "n"] == 8 and "the tool models scored 5.0" in run.out
@@ -127,6 +115,20 @@ def test_groups_are_compared_alone_and_another_cohorts_namesakes_are_left_out(cl
     assert rows["n"].to_dict() == {"A": 4, "B": 3, "(not given)": 1} and set(rows["dataset"]) == {"brains"}
     own = scores.query("contrast == 'T2' and subject in ('001', '003', '005')").groupby("arm")["dice"].mean()
     assert rows["delta"]["B"] == pytest.approx(own["new"] - own["old"])
+
+
+def test_a_person_counts_once_with_or_without_the_prefix_and_keeps_their_group(tmp_path):
+    scores = simulate(GAINS, seeds=2)
+    scores.loc[scores["seed"] == 0, "subject"] = "sub-" + scores["subject"]
+    save_study(tmp_path, scores, groups={"brains": {"site": {"000": "A", "001": "A"}}})
+    compare(tmp_path, "old", tmp_path)
+    assert pooled(tmp_path / "comparisons.csv")["n"].tolist() == [8]
+    assert pooled(tmp_path / "splits.csv").set_index("value")["n"].to_dict() == {"A": 2, "(not given)": 6}
+
+
+def test_comparing_does_not_load_torch():
+    code = "import sys, palettelab.study.compare; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_many_numbers_are_cut_at_their_median(tmp_path):

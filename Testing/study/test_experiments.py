@@ -62,11 +62,7 @@ def test_checkpoints_are_chosen_on_validation_subjects_and_v100_needs_no_second_
     assert scores.groupby(["train_contrast", "contrast", "arm"]).size().tolist() == [12] * 12
     for run in manifest.runs:
         model, tested = card(tmp_path, run), set(scores[scores["fold"] == str(run.fold)]["subject"])
-        assert [len(group) for group in (model["subjects"], model["validation_subjects"], tested)] == [
-            2,
-            1,
-            3,
-        ]
+        assert list(map(len, (model["subjects"], model["validation_subjects"], tested))) == [2, 1, 3]
         assert len({*model["subjects"], *model["validation_subjects"], *tested}) == 6
         history = pd.read_csv(tmp_path / "out" / run.model / "training.csv", index_col="step")[::-1]
         column = {"a": "validation_dice", "b": "synthesised_dice"}.get(run.arm)
@@ -179,12 +175,8 @@ def test_another_tools_predictions_pair_with_a_studys(study, cli, tmp_path):
         shutil.copy(path, tmp_path / "theirs")
     options = ["--arm", "copy", "--train-contrast", "T1w", "--ignore", 2, "-o", tmp_path / "copy.csv"]
     assert cli("evaluate", tmp_path / "theirs", tmp_path / "cohort", *options).code == 0
-    assert (
-        cli(
-            "compare", tmp_path / "out", tmp_path / "copy.csv", "--against", "none", "-o", tmp_path / "c"
-        ).code
-        == 0
-    )
+    options = ["--against", "none", "-o", tmp_path / "c"]
+    assert cli("compare", tmp_path / "out", tmp_path / "copy.csv", *options).code == 0
     rows = pd.read_csv(tmp_path / "c/comparisons.csv").query("metric == 'dice'")
     assert set(rows["n"]) == {6} and set(rows["delta"]) == {0} and set(rows["label"]) <= {"1", "all"}
 

@@ -16,11 +16,7 @@ from phantoms import save
 from simulated_scores import PLAN, save_study, simulate
 
 SVG = plots.as_svg
-
-
-@pytest.fixture(autouse=True)
-def no_drawing(monkeypatch):
-    monkeypatch.setattr(plots, "as_svg", lambda figure: b"<svg/>")
+pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def report(folder, scores, against, **settings):

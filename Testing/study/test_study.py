@@ -6,6 +6,7 @@ import pytest
 
 import palettelab as pl
 from palettelab.data.config import read_config
+from palettelab.files.atomic import staged_files
 from palettelab.runs import exclusive
 from palettelab.segment.evaluate import evaluate
 from palettelab.study.compare import compare
@@ -48,18 +49,7 @@ def weights_of(root):
 
 def test_each_scan_is_scored_once_by_a_model_that_never_saw_its_subject(project):
     scores, manifest = scores_of(project), json.loads((project / "results/study.json").read_text())
-    assert list(scores)[:10] == [
-        "arm",
-        "seed",
-        "fold",
-        "subject",
-        "train_contrast",
-        "contrast",
-        "label",
-        "dice",
-        "hd95",
-        "assd",
-    ]
+    assert ",".join(scores).startswith("arm,seed,fold,subject,train_contrast,contrast,label,dice,hd95,assd,")
     assert scores.groupby(["arm", "subject", "contrast"]).size().tolist() == [1] * 16
     assert scores.groupby("subject")["fold"].nunique().max() == 1
     for run in manifest["runs"]:
@@ -109,6 +99,14 @@ def test_a_studys_report_is_not_replaced_by_an_unrelated_one(project, tmp_path):
         )
 
 
+def test_a_study_sweeps_its_own_leftovers_and_no_other_write_in_its_folder(here, no_drawing):
+    (leftover := here / "results/cache/.partial-0123abcd").mkdir(parents=True)
+    with staged_files(here / "results/reviews") as stage:
+        (stage / "correction").touch()
+        run_study(here / "study.yaml", here / "results", device="cpu", jobs=1)
+    assert (here / "results/reviews/correction").exists() and not leftover.exists()
+
+
 def test_two_studies_never_share_a_folder(project):
     with exclusive(project / "results"), pytest.raises(pl.UserError, match="another process"):
         run_study(project / "study.yaml", project / "results", device="cpu", jobs=1)
@@ -122,16 +120,9 @@ def test_a_study_file_is_read_as_typed(tmp_path, arms):
         f"Cohort: data\\007\nTrain contrast: 3\narms: {arms}\nseeds: 4\nsteps: 1e3\n"
     )
     study = read_config(tmp_path / "s.yaml", Study)
-    assert (study.cohort, study.train_contrast, study.seeds, study.steps) == (
-        tmp_path / "data/007",
-        ("3",),
-        (4,),
-        1000,
-    )
-    assert [(name, arm.recipe.name) for name, arm in study.arms.items()] == [
-        ("baseline",) * 2,
-        ("palette",) * 2,
-    ]
+    assert (study.cohort, study.train_contrast) == (tmp_path / "data/007", ("3",))
+    assert (study.seeds, study.steps) == ((4,), 1000)
+    assert list(study.arms) == [arm.recipe.name for arm in study.arms.values()] == ["baseline", "palette"]
 
 
 @pytest.mark.parametrize(

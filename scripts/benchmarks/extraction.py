@@ -15,7 +15,9 @@ from pathlib import Path
 
 from palettelab.data.layouts import read_cohort
 from palettelab.files.progress import silent
-from palettelab.probe.extract import EncoderChoice, Extraction, Preprocessing
+from palettelab.probe.encoders.choice import EncoderChoice
+from palettelab.probe.extract import Extraction
+from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.runs.local import run_here
 
 

@@ -60,15 +60,11 @@ class Watch:
             variances.append(features.movedim(1, -1).flatten(0, -2)[::7].var(0).sum())
         prototypes = means(torch.stack(sums).sum(0))
         distance = (prototypes[:, 1:] - prototypes[:, :1]).norm(dim=-1).nanmean()
-        separation, agreed = (
-            float(distance / torch.stack(variances).mean().sqrt()),
-            overlaps(model, self.patches),
-        )
         return Signs(
             step=step,
             volumes=np.sum(volumes, 0).tolist(),
-            separation=_rounded(separation),
-            agreement=_rounded(agreement(agreed)),
+            separation=_rounded(float(distance / torch.stack(variances).mean().sqrt())),
+            agreement=_rounded(agreement(overlaps(model, self.patches))),
         )
 
     def _volumes(self, classes: Tensor) -> np.ndarray:

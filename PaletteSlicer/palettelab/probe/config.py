@@ -20,7 +20,8 @@ from palettelab.data.config import (
 )
 from palettelab.files.tables import column_name, spelling
 from palettelab.files.text import typed_path
-from palettelab.probe.extract import EncoderChoice, Preprocessing
+from palettelab.probe.encoders.choice import EncoderChoice
+from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.protocol import Protocol
 
 Kind = Literal["auto", "classes", "number"]

@@ -15,10 +15,10 @@ from palettelab.probe.preprocess.brain import Brain
 from palettelab.probe.preprocess.items import Item, Preprocess, plan_items
 from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.preprocess.template import read_template
+from palettelab.report.wording import count
 from palettelab.runs import run_key
 from palettelab.runs.tasks import Stages, Task
 
-__all__ = ["EncoderChoice", "Extraction", "Preprocessing"]
 FEWEST_SCANS, MOST_TASKS = 10, 100  # in a task, which pays for loading its network; for one pair
 
 
@@ -159,8 +159,8 @@ class Extraction:
         sentences += [f"Encoder '{name}': {encoder.describe()}." for name, encoder in self._encoders.items()]
         if any(map(self.variants, self._items)):
             sentences.append(
-                f"Each preprocessed scan was also encoded in {self._variants} PALETTE "
-                f"variant{'s' * (self._variants > 1)}, made without labels, with the same seeds for all."
+                f"Each preprocessed scan was also encoded in {count(self._variants, 'PALETTE variant')}, "
+                "made without labels, with the same seeds for all."
             )
         return sentences
 

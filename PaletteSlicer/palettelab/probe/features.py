@@ -1,6 +1,8 @@
 """Numbers for each visit of each subject, and what was left out on the way."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -63,3 +65,31 @@ class Features:
         kept = [at for at, column in enumerate(self.columns) if column not in reasons]
         columns, dropped = [self.columns[at] for at in kept], self.dropped | reasons
         return replace(self, columns=columns, values=self.values[:, kept], dropped=dropped)
+
+    def sessions(self) -> dict[str, set[str]]:
+        """Of each subject who has a usable row."""
+        sessions = defaultdict(set)
+        for at in self._usable():
+            sessions[self.visits[at].subject].add(self.visits[at].session)
+        return sessions
+
+    def reasons(self) -> dict[str, str]:
+        """Why a subject has no usable row, should that be so."""
+        reasons = {visit.subject: "over half of the values are missing" for visit in self.visits}
+        return reasons | {visit.subject: why for visit, why in self.absent.items()}
+
+    def rows(self, visits: Sequence[Visit]) -> np.ndarray:
+        """The mean, where a visit has several scans."""
+        places = defaultdict(list)
+        for at in self._usable():
+            places[self.visits[at]].append(at)
+        values = np.full((len(visits), self.values.shape[1]), np.nan)
+        for row, visit in enumerate(visits):
+            if own := places.get(visit) or places.get(Visit(visit.subject)):
+                values[row] = self.values[own].mean(0)
+        return values
+
+    def _usable(self) -> np.ndarray:
+        """The rows with at least half of the values that anyone has."""
+        known = ~np.isnan(self.values)
+        return np.flatnonzero(known.sum(1) >= max(known.any(0).sum() / 2, min(1, known.shape[1])))

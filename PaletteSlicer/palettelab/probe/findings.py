@@ -1,6 +1,6 @@
 """All that the report says, worked out from a results folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import combinations, product
@@ -129,7 +129,16 @@ class Findings:
 
     @cached_property
     def score_records(self) -> list[dict[str, Any]]:
-        return list(self._score_records(self.manifest.protocol.fractions))
+        records, fractions, dataset = [], self.manifest.protocol.fractions, self.dataset.name
+        for (features, target), outcome in self.outcomes.items():
+            for ((seed, fold), fit), held_out in product(outcome.fits.items(), (False, True)):
+                if not held_out or len(fit.held_out):
+                    metric = "held_out_" * held_out + outcome.target.metric
+                    curve = zip(fractions, outcome.fold_scores(fit, held_out), fit.trained_on, strict=True)
+                    for fraction, value, size in curve:
+                        row = features, target, fraction, seed, fold, metric, value, dataset, int(size)
+                        records.append(dict(zip(SCORE_COLUMNS, row, strict=True)))
+        return records
 
     def test_records(self) -> Iterator[dict[str, Any]]:
         for test in self.tests:
@@ -140,26 +149,6 @@ class Findings:
         return (
             vars(one) | one.alignment._asdict() | {"dataset": self.dataset.name} for one in self.likenesses
         )
-
-    def _score_records(self, fractions: Sequence[float]) -> Iterator[dict[str, Any]]:
-        for (features, target), outcome in self.outcomes.items():
-            for ((seed, fold), fit), held_out in product(outcome.fits.items(), (False, True)):
-                if not held_out or len(fit.held_out):
-                    metric = "held_out_" * held_out + outcome.target.metric
-                    curve = zip(fractions, outcome.fold_scores(fit, held_out), fit.trained_on, strict=True)
-                    for fraction, value, size in curve:
-                        row = (
-                            features,
-                            target,
-                            fraction,
-                            seed,
-                            fold,
-                            metric,
-                            value,
-                            self.dataset.name,
-                            int(size),
-                        )
-                        yield dict(zip(SCORE_COLUMNS, row, strict=True))
 
     def _arrays(self, features: FeatureSet) -> dict[str, np.ndarray]:
         return read_arrays(self.folder / features.file)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from palettelab.files import UserError, suggest
-from palettelab.files.documents import read_text
 from palettelab.files.tables import column_name
+from palettelab.files.text import read_text
 from palettelab.probe.features import Features, Visit
 
 _ATLASES = {"desikan": "aparc", "destrieux": "aparc.a2009s", "dkt": "aparc.dktatlas"}

@@ -10,13 +10,14 @@ import numpy as np
 from palettelab.data.case_names import doubt_about_visits
 from palettelab.data.cohort import Scan
 from palettelab.data.layouts import read_cohort
-from palettelab.data.participants import Participants as CohortParticipants
+from palettelab.data.participants import Participants
 from palettelab.files import UserError, suggest
 from palettelab.files.tables import pair_subjects, spelling
-from palettelab.probe.config import DatasetSettings, People
-from palettelab.probe.extract import Extraction, Preprocessing
+from palettelab.probe.config import DatasetSettings
+from palettelab.probe.extract import Extraction
 from palettelab.probe.features import Features, LeftOut, Visit
 from palettelab.probe.guards import refuse_values
+from palettelab.probe.preprocess.settings import Preprocessing
 from palettelab.probe.protocol import Protocol, Target
 from palettelab.probe.results import Dataset, FeatureSet, digest, pack
 from palettelab.probe.tables import read_features
@@ -31,9 +32,11 @@ class Source:
 
     def __init__(self, file: Path, name: str, settings: DatasetSettings, protocol: Protocol, cache: Path):
         self.file, self.name, self.settings, self.protocol = file, name, settings, protocol
-        known = settings.participants or settings.cohort
-        assert known
-        table, key = (known.table, known.subject) if isinstance(known, People) else (_beside(known), None)
+        if settings.participants:
+            table, key = settings.participants.table, settings.participants.subject
+        else:
+            assert settings.cohort
+            table, key = Participants.of(settings.cohort).path, None
         self.people = read_participants(table, key, settings.targets, settings.group_by)
         self.inputs = [file, table, *(path for ready in settings.features.values() for path in ready.table)]
         self.tables = {
@@ -80,7 +83,7 @@ class Source:
                 left_out += [LeftOut("column", column, name, why) for column, why in features.dropped.items()]
             elif self.extraction and (made := self.extraction.variants(self.encoders[name][1])):
                 variants = [self._extracted(*self.encoders[name], k) for k in range(made)]
-                stack["variants"] = np.array([_rows(one, visits) for one in variants], np.float32)
+                stack["variants"] = np.array([one.rows(visits) for one in variants], np.float32)
             values = features.values.astype(np.float32)
             content = pack(values=values, **stack)
             files[file := f"features/{digest(content)}.safetensors"] = content
@@ -124,8 +127,8 @@ class Source:
 
     def _common(self, sets: Mapping[str, Features]) -> tuple[list[Visit], dict[str, Features], list[LeftOut]]:
         """Every set is scored on the same visits, or their scores could not be compared."""
-        sessions = {name: _sessions(features) for name, features in sets.items()}
-        reasons = {name: _reasons(features) for name, features in sets.items()}
+        sessions = {name: features.sessions() for name, features in sets.items()}
+        reasons = {name: features.reasons() for name, features in sets.items()}
         people, groups, visits, left_out = set(self.people.subjects), self.people.groups, [], []
         for subject in sorted(people.union(*sessions.values()), key=spelling):
             own = {name: found.get(subject, set()) for name, found in sessions.items()}
@@ -152,7 +155,7 @@ class Source:
                 f"{self.file}: no subject has every set of features. "
                 f"For {first.name}, {first.source}: {first.reason.rstrip('.')}."
             )
-        aligned = {name: replace(one, visits=visits, values=_rows(one, visits)) for name, one in sets.items()}
+        aligned = {name: replace(one, visits=visits, values=one.rows(visits)) for name, one in sets.items()}
         return visits, aligned, left_out
 
     def _guarded(self, name: str, features: Features, targets: Sequence[Target]) -> Features:
@@ -220,10 +223,6 @@ def _twins(visits: Sequence[Visit], sets: Mapping[str, Features]) -> list[str]:
     return [f"Some subjects have the same features: {listed(twins)}. {advice}"] if twins else []
 
 
-def _beside(cohort: Path) -> Path:
-    return CohortParticipants.of(cohort).path
-
-
 def _read_scans(path: Path, contrast: str | None) -> list[Scan]:
     cohort = read_cohort(path)
     contrasts = sorted({scan.contrast for scan in cohort.scans})
@@ -232,35 +231,3 @@ def _read_scans(path: Path, contrast: str | None) -> list[Scan]:
     if not contrast and len(contrasts) > 1 and "T1w" not in contrasts:
         raise UserError(f"{path}: name the `contrast` to probe, one of {', '.join(contrasts)}.")
     return cohort.only([contrast or ("T1w" if "T1w" in contrasts else contrasts[0])]).scans
-
-
-def _is_filled(features: Features) -> np.ndarray:
-    """Rows with at least half of the values that anyone has."""
-    known = ~np.isnan(features.values)
-    return known.sum(1) >= max(known.any(0).sum() / 2, min(1, known.shape[1]))
-
-
-def _sessions(features: Features) -> dict[str, set[str]]:
-    sessions = defaultdict(set)
-    for visit, is_filled in zip(features.visits, _is_filled(features), strict=True):
-        if is_filled:
-            sessions[visit.subject].add(visit.session)
-    return sessions
-
-
-def _reasons(features: Features) -> dict[str, str]:
-    """Why a subject has no usable row, should that be so."""
-    reasons = {visit.subject: "over half of the values are missing" for visit in features.visits}
-    return reasons | {visit.subject: why for visit, why in features.absent.items()}
-
-
-def _rows(features: Features, visits: Sequence[Visit]) -> np.ndarray:
-    """The mean, where a visit has several scans."""
-    places = defaultdict(list)
-    for at in np.flatnonzero(_is_filled(features)):
-        places[features.visits[at]].append(at)
-    values = np.full((len(visits), features.values.shape[1]), np.nan)
-    for row, visit in enumerate(visits):
-        if own := places.get(visit) or places.get(Visit(visit.subject)):
-            values[row] = features.values[own].mean(0)
-    return values

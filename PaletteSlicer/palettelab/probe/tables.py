@@ -10,8 +10,8 @@ import numpy as np
 
 from palettelab.data.layouts.listing import SUBJECT_ALIASES
 from palettelab.files import UserError, suggest
-from palettelab.files.documents import read_text
 from palettelab.files.tables import Row, column_name, pair_subjects, person, read_table
+from palettelab.files.text import read_text
 from palettelab.probe.config import Ready
 from palettelab.probe.features import Features, Visit
 from palettelab.probe.freesurfer import read_subjects

@@ -3,14 +3,18 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from html import unescape
 from itertools import pairwise
 from pathlib import Path
 
+from palettelab.files.atomic import staged_files
 from palettelab.files.documents import file_name
 from palettelab.files.tables import write_table
 from palettelab.report.page import Cell, Page, Picture, Table
 
+REPORT = "report.html"
 _ROWS_ON_A_PAGE = 14
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -57,6 +61,17 @@ def write_report(page: Page, path: Path) -> None:
                 _write_csv(block, path.parent / f"{stem}.csv")
                 (path.parent / f"{stem}.tex").write_text(latex(block), encoding="utf-8")
     page.write(path, stems)
+
+
+@contextmanager
+def staged_report(folder: Path, inputs: Sequence[Path] = (), optional: Sequence[str] = ()) -> Iterator[Path]:
+    """As `staged_files`; afterwards the earlier report's figures, tables and `optional` files are gone."""
+    earlier, protected = linked_files(folder / REPORT), {path.resolve() for path in inputs}
+    with staged_files(folder, inputs) as stage:
+        yield stage
+    for name in earlier - linked_files(folder / REPORT):
+        if ("/" in name or name in optional) and (folder / name).resolve() not in protected:
+            (folder / name).unlink(missing_ok=True)
 
 
 def linked_files(page: Path) -> set[str]:

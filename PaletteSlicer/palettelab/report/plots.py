@@ -1,7 +1,7 @@
 """Plots of scores, as SVG bytes."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, product
 from typing import Any, NamedTuple
 
@@ -55,18 +55,38 @@ def paired_plot(panels: Mapping[str, np.ndarray], names: tuple[str, str], measur
 
 def forest_plot(panels: Mapping[str, Mapping[str, Estimate]], measure: str) -> bytes:
     """A row for each name, on one scale. Significant estimates are filled."""
+
+    def draw(axes: Axes, places: list[int], estimates: list[Estimate]) -> None:
+        delta, low, high, significant = np.array(estimates).T
+        colours = np.where(delta < 0, VERMILION, BLUE)
+        axes.axvline(0, color=GREY, linewidth=1)
+        axes.hlines(places, low, high, colours.tolist(), linewidth=1.6)
+        axes.scatter(delta, places, 34, np.where(significant, colours, "white"), ec=colours, zorder=3)
+
+    return _named_rows(panels, measure, draw, sharex=True)
+
+
+def dot_plot(panels: Mapping[str, Mapping[str, np.ndarray]], measure: str) -> bytes:
+    """A row of dots for each name, with a bar at their mean."""
+
+    def draw(axes: Axes, places: list[int], rows: list[np.ndarray]) -> None:
+        heights = np.repeat(places, list(map(len, rows)))
+        axes.plot(np.concatenate(rows), heights, "o", color=BLUE, alpha=0.6, mew=0)
+        axes.plot([values.mean() for values in rows], places, "|", color="black", ms=13, mew=2)
+
+    return _named_rows(panels, measure, draw, sharex=False)
+
+
+def _named_rows(
+    panels: Mapping[str, Mapping], measure: str, draw: Callable[..., None], sharex: bool
+) -> bytes:
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
     columns, rows = grid_for(len(panels), 4)
     width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + room_for(names))
     with new_figure(width, (0.27 * len(names) + 0.7) * rows + 0.3) as figure:
-        grid = panels_of(figure, panels, 4, sharex=True, sharey=True)
+        grid = panels_of(figure, panels, 4, sharex=sharex, sharey=True)
         for axes, panel in zip(grid, panels.values(), strict=True):
-            delta, low, high, significant = np.array(list(panel.values())).T
-            places = [names.index(name) for name in panel]
-            colours = np.where(delta < 0, VERMILION, BLUE)
-            axes.axvline(0, color=GREY, linewidth=1)
-            axes.hlines(places, low, high, colours.tolist(), linewidth=1.6)
-            axes.scatter(delta, places, 34, np.where(significant, colours, "white"), ec=colours, zorder=3)
+            draw(axes, [names.index(name) for name in panel], list(panel.values()))
             axes.set_yticks(range(len(names)), shortened(names))
             axes.set_ylim(len(names) - 0.4, -0.6)
             axes.grid(color=GRID)
@@ -131,24 +151,6 @@ def ladder_plot(panels: Mapping[str, tuple[pd.DataFrame, Sequence[str]]], measur
             axes.grid(axis="y", color=GRID)
             names = shortened(means.columns)
             axes.legend(lines, names, frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
-        return as_svg(figure)
-
-
-def dot_plot(panels: Mapping[str, Mapping[str, np.ndarray]], measure: str) -> bytes:
-    """A row of dots for each name, with a bar at their mean."""
-    names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
-    columns, rows = grid_for(len(panels), 4)
-    width = min(WIDTH, (2.6 if columns > 1 else 4.5) * columns + room_for(names))
-    with new_figure(width, (0.27 * len(names) + 0.7) * rows + 0.3) as figure:
-        for axes, panel in zip(panels_of(figure, panels, 4, sharey=True), panels.values(), strict=True):
-            places = [names.index(name) for name in panel]
-            heights = np.repeat(places, [len(values) for values in panel.values()])
-            axes.plot(np.concatenate(list(panel.values())), heights, "o", color=BLUE, alpha=0.6, mew=0)
-            axes.plot([values.mean() for values in panel.values()], places, "|", color="black", ms=13, mew=2)
-            axes.set_yticks(range(len(names)), shortened(names))
-            axes.set_ylim(len(names) - 0.4, -0.6)
-            axes.grid(color=GRID)
-        figure.supxlabel(measure, fontsize=9)
         return as_svg(figure)
 
 

@@ -1,6 +1,7 @@
 """The site file: what one cluster needs to be told about a job."""
 
 import math
+import os
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from palettelab.data.config import Settings
+from palettelab.data.config import Settings, folder_of
 
 _MINUTES = {"d": 1440, "h": 60, "m": 1, "s": 1 / 60}
 _MEGABYTES = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
@@ -97,10 +98,13 @@ class Site(Settings):
     def _words(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, str) or not given.strip():
             return given or ()
-        folder = (info.context or {}).get("folder", Path()).absolute()
-        is_path = "/" in given and (folder / Path(given).expanduser()).is_file()
-        program, *arguments = [given] if is_path else shlex.split(given)
-        return (str(folder / Path(program).expanduser()) if "/" in program else program, *arguments)
+
+        def placed(path: str) -> Path:
+            # Pathlib's `expanduser` fails on the home of a user whom only the cluster knows.
+            return folder_of(info).absolute() / os.path.expanduser(path)  # noqa: PTH111
+
+        program, *arguments = [given] if "/" in given and placed(given).is_file() else shlex.split(given)
+        return (str(placed(program)) if "/" in program else program, *arguments)
 
     @field_validator("options", mode="before")
     @classmethod

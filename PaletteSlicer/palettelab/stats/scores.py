@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from palettelab.files import UserError
-from palettelab.files.tables import Row, read_table, spelling
+from palettelab.files.tables import Row, person, read_table, spelling
 from palettelab.metrics import METRICS
 
 KEYS = ("arm", "seed", "fold", "subject", "train_contrast", "contrast", "label")
@@ -100,7 +100,8 @@ def one_spelling(scores: pd.DataFrame) -> pd.DataFrame:
     for columns in (["arm"], ["subject"], ["train_contrast", "contrast"], ["label"], ["dataset"]):
         first: dict[str, str] = {}
         for column in columns:
-            names = {name: first.setdefault(spelling(name), name) for name in scores[column].unique()}
+            plain = person if column == "subject" else spelling
+            names = {name: first.setdefault(plain(name), name) for name in scores[column].unique()}
             scores[column] = scores[column].map(names)
     return scores
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from palettelab.adapt.adaptation import CHECKPOINTS, Adaptation
-from palettelab.adapt.methods import Method
-from palettelab.adapt.scans import Unlabelled
+from palettelab.adapt.methods import TEACHERS, Method
+from palettelab.adapt.scans import Unlabelled, without_labels
 from palettelab.data.check import Inspection
 from palettelab.data.folds import set_aside
 from palettelab.files import UserError
@@ -17,11 +17,12 @@ from palettelab.files.atomic import staged_files
 from palettelab.files.progress import Progress
 from palettelab.runs import run_key
 from palettelab.segment.cases import Cases
+from palettelab.segment.design import Checkpoint
 from palettelab.segment.making import Making
 from palettelab.segment.model import load_model, save_model
 from palettelab.segment.state import snapshot
 from palettelab.segment.training import Training, histogram_of
-from palettelab.study.config import Study, spelled_as
+from palettelab.study.config import Adapt, Study, spelled_as
 from palettelab.study.datasets import Dataset
 from palettelab.study.run import Member
 
@@ -48,6 +49,17 @@ def adaptation_scans(
     if target and not scans:
         raise UserError(f"{path}: a fold is left with no subject whose {target} it could adapt to.")
     return scans
+
+
+def member_for(
+    adapt: Adapt | None, training: Training, checkpoint: Checkpoint, scans: Sequence[Inspection]
+) -> Member:
+    """The model that an arm makes of a training, with the fold's adaptation scans."""
+    if adapt in TEACHERS:
+        return SelfTrained(
+            training, checkpoint, adapt, without_labels([found.scan for found in scans], scans)
+        )
+    return Matched(training, checkpoint) if adapt == "histogram" else Member(training, checkpoint)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,15 @@ from palettelab.augment.recipes import dump_step
 from palettelab.files import UserError
 from palettelab.files.progress import Progress
 from palettelab.files.tables import write_table
+from palettelab.report.export import staged_report
 from palettelab.report.page import Page
 from palettelab.runs.tasks import failures
 from palettelab.stats.scores import COLUMNS
-from palettelab.study.compare import SCORES, staged_report, write_comparison
+from palettelab.study.compare import SPLITS, write_comparison
 from palettelab.study.config import SELECTED
 from palettelab.study.experiment import Experiment
 from palettelab.study.manifest import ArmEntry, Manifest, RunEntry, ScanEntry, Screened, relative_to
+from palettelab.study.report.sources import SCORES, Source
 
 
 class Collection:
@@ -33,10 +35,12 @@ class Collection:
         if not rows:
             raise UserError("No run finished.")
         manifest = describe(experiment).model_copy(update={"failures": failed})
-        with staged_report(results) as stage:
+        with staged_report(results, optional=[SPLITS]) as stage:
             write_table(stage / SCORES, COLUMNS, rows)
             manifest.write(stage)
-            page = write_comparison(stage / SCORES, experiment.study.reference, stage, manifest, results)
+            page = write_comparison(
+                [Source(stage / SCORES, manifest, results)], experiment.study.reference, stage
+            )
         self.page = page
 
 
@@ -58,7 +62,7 @@ def describe(experiment: Experiment) -> Manifest:
         dataset=experiment.cohort.name,
         budget=study.budget or experiment.default_budget,
         folds=study.folds,
-        splits=experiment.splits_file.name if experiment.splits_file else None,
+        splits=experiment.folds.file.name if experiment.folds.file else None,
         validation=study.validation,
         arms=tuple(_arm(experiment, contrast, arm) for contrast, arm in experiment.splits),
         scans={

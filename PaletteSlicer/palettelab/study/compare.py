@@ -1,24 +1,21 @@
 """From tables of scores to comparisons and a report."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from palettelab.files import UserError, suggest
-from palettelab.files.atomic import staged_files
 from palettelab.files.tables import spelling, write_table
-from palettelab.report.export import linked_files, write_report
+from palettelab.report.export import REPORT, linked_files, staged_report, write_report
 from palettelab.report.page import Page
 from palettelab.stats.comparisons import COLUMNS, compare_arms
-from palettelab.study.manifest import MANIFEST, Manifest, read_manifest
+from palettelab.study.manifest import MANIFEST, read_manifest
 from palettelab.study.report import splits
 from palettelab.study.report.findings import all_findings
 from palettelab.study.report.layout import lay_out
 from palettelab.study.report.sources import SCORES, Source, merge
 
-COMPARISONS, SPLITS, REPORT = "comparisons.csv", "splits.csv", "report.html"
-__all__ = ["COMPARISONS", "REPORT", "SCORES", "compare", "staged_report", "write_comparison"]
+COMPARISONS, SPLITS = "comparisons.csv", "splits.csv"
 
 
 def compare(
@@ -35,39 +32,19 @@ def compare(
     if output.is_dir() and (output / REPORT).exists() and not _has_comparisons(output):
         raise UserError(f"{output / REPORT}: exists and is not from a comparison. Choose another folder.")
     sources = list({source.path.resolve(): source for source in map(Source.at, paths)}.values())
-    if read_manifest(output) and [source.path.resolve() for source in sources] != [
-        (output / SCORES).resolve()
-    ]:
+    is_own = [source.path.resolve() for source in sources] == [(output / SCORES).resolve()]
+    if read_manifest(output) and not is_own:
         raise UserError(f"{output}: holds a study, whose report this would replace. Choose another folder.")
     if participants and not by:
         raise UserError(f"{participants}: name the column to split by, with --by.")
     inputs = [*(source.path for source in sources), *filter(None, [participants])]
-    with staged_report(output, inputs) as stage:
-        return _write(sources, against, stage, by, participants, ladders)
-
-
-def write_comparison(
-    path: Path, against: str, output: Path, manifest: Manifest | None, results: Path
-) -> Page:
-    """Write into `output`, which `staged_report` gave for the folder `results`."""
-    return _write([Source(path, manifest, results)], against, output)
-
-
-@contextmanager
-def staged_report(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """As `staged_files`; afterwards the figures and tables of the folder's earlier report are gone."""
-    earlier = linked_files(folder / REPORT)
-    with staged_files(folder, inputs) as stage:
-        yield stage
-        written = linked_files(stage / REPORT)
-        is_ours = _has_comparisons(folder) or (folder / MANIFEST).exists()
-        for name in () if is_ours else sorted(written):
-            if (folder / name).exists():
-                raise UserError(f"{folder / name}: exists and is not from a report. Choose another folder.")
-    protected = {path.resolve() for path in inputs}
-    for name in earlier - written if written else ():
-        if ("/" in name or name == SPLITS) and (folder / name).resolve() not in protected:
-            (folder / name).unlink(missing_ok=True)
+    with staged_report(output, inputs, [SPLITS]) as stage:
+        page = write_comparison(sources, against, stage, by, participants, ladders)
+        is_ours = _has_comparisons(output) or (output / MANIFEST).exists()
+        for name in () if is_ours else sorted(linked_files(stage / REPORT)):
+            if (output / name).exists():
+                raise UserError(f"{output / name}: exists and is not from a report. Choose another folder.")
+    return page
 
 
 def _has_comparisons(folder: Path) -> bool:
@@ -76,7 +53,7 @@ def _has_comparisons(folder: Path) -> bool:
     return path.is_file() and path.read_bytes().startswith(",".join(COLUMNS[:4]).encode())
 
 
-def _write(
+def write_comparison(
     sources: Sequence[Source],
     against: str,
     output: Path,

@@ -193,12 +193,7 @@ class Study(Choices):
         controls = {self.control_of(name) for name in self.candidates}
         for name in self.candidates:
             control = self.control_of(name)
-            if (
-                len(controls) > 1
-                or name == control
-                or self.arms[name].is_joint
-                or self.arms[control].is_joint
-            ):
+            if len(controls) > 1 or name == control or any(self.arms[a].is_joint for a in (name, control)):
                 raise ValueError(
                     "screen: the candidates need recipes of their own, and one other arm as control"
                 )

@@ -61,21 +61,7 @@ def read_datasets(
             pool = [found for found in source.labelled() if found.scan.subject in subjects]
             subjects = _share(test.share, name, pool, results, earlier)
         remaining -= subjects if own else set()
-        labels = sorted(set(test.labels.values()) - {0, targets.ignore}) if test.labels else source.labels
-        if unknown := set(labels) - set(checked.labels):
-            raise UserError(
-                f"{path}: {name} has the label {min(unknown)}, which {study.cohort} lacks. "
-                "Map its labels to the study's, as 'labels: {6: 1}' does."
-            )
-        if absent := sorted(set(test.labels) - {0, source.cohort.ignore, *source.labels}):
-            raise UserError(f"{source.cohort.path}: has no label {absent[0]} to map. It has {source.labels}.")
-        if targets.regions and not scorable(targets.regions, checked.labels, labels):
-            raise UserError(
-                f"{path}: {name} has no region to be scored on, as each has a label that it lacks."
-            )
-        mapping = dict(test.labels or ((label, label) for label in labels))
-        if source.cohort.ignore:
-            mapping.setdefault(source.cohort.ignore, targets.ignore or 0)
+        labels, mapping = _mapped(test, name, source, checked, targets, path)
         mapping = {} if own and not test.labels else mapping
         scans = _tested(source, channels, study, subjects, f"{file_name(name)}_", tuple(mapping.items()))
         if not any(scans.values()):
@@ -92,15 +78,33 @@ def read_datasets(
     if earlier:
         _require_unspent([f for f in checked.labelled() if f.scan.subject in remaining], results, earlier)
     scans = _tested(checked, channels, study, remaining)
-    datasets = [
-        Dataset(checked.cohort.name, scans, tuple(checked.labels), participants, checked.cohort),
-        *tests,
-    ]
+    cohort = Dataset(checked.cohort.name, scans, tuple(checked.labels), participants, checked.cohort)
+    datasets = [cohort, *tests]
     if len({file_name(dataset.name).casefold() for dataset in datasets}) < len(datasets):
         raise UserError(
             f"{path}: two of the cohorts and test sets have one name. Give each test set a 'name'."
         )
     return datasets, targets
+
+
+def _mapped(
+    test: TestSet, name: str, source: CheckedCohort, checked: CheckedCohort, targets: Targets, path: Path
+) -> tuple[list[int], dict[int, int]]:
+    """The study's labels that a test set is scored on, and the study's value for each of its own."""
+    labels = sorted(set(test.labels.values()) - {0, targets.ignore}) if test.labels else source.labels
+    if unknown := set(labels) - set(checked.labels):
+        raise UserError(
+            f"{path}: {name} has the label {min(unknown)}, which {checked.cohort.path} lacks. "
+            "Map its labels to the study's, as 'labels: {6: 1}' does."
+        )
+    if absent := sorted(set(test.labels) - {0, source.cohort.ignore, *source.labels}):
+        raise UserError(f"{source.cohort.path}: has no label {absent[0]} to map. It has {source.labels}.")
+    if targets.regions and not scorable(targets.regions, checked.labels, labels):
+        raise UserError(f"{path}: {name} has no region to be scored on, as each has a label that it lacks.")
+    mapping = dict(test.labels or ((label, label) for label in labels))
+    if source.cohort.ignore:
+        mapping.setdefault(source.cohort.ignore, targets.ignore or 0)
+    return labels, mapping
 
 
 def _other_cohort(test: TestSet, path: Path, trained: CheckedCohort) -> CheckedCohort:

@@ -10,10 +10,13 @@ from pathlib import Path
 
 from palettelab.data.config import read_config
 from palettelab.files import UserError
-from palettelab.files.atomic import PARTIAL, staged_files
+from palettelab.files.atomic import recover, staged_files
+from palettelab.files.errors import PARTIAL
 from palettelab.files.progress import Progress, silent
 from palettelab.files.records import QUEUE
+from palettelab.report.export import REPORT
 from palettelab.report.page import Page
+from palettelab.report.wording import count
 from palettelab.runs import run_key
 from palettelab.runs.local import run_here
 from palettelab.runs.site import Site
@@ -21,9 +24,11 @@ from palettelab.runs.slurm import claimed, require_slurm, submit
 from palettelab.runs.tasks import Stages, Task, failures
 from palettelab.segment.design import BUDGETS, budget_name
 from palettelab.study.collect import Collection, describe
-from palettelab.study.compare import COMPARISONS, REPORT, SCORES
+from palettelab.study.compare import COMPARISONS
 from palettelab.study.experiment import Experiment, Slot
-from palettelab.study.manifest import read_manifest
+from palettelab.study.manifest import is_derived, read_manifest
+from palettelab.study.report.sources import SCORES
+from palettelab.study.run import CACHE, RUNS
 from palettelab.tensors.device import choose_device, describe_device, share_out, uses_gpu
 
 log = logging.getLogger(__name__)
@@ -45,10 +50,8 @@ class Work:
     @property
     def title(self) -> str:
         contrast, arm, seed, fold, masked = self.slots[0]
-        arms, where = (
-            " and ".join(slot.arm for slot in self.slots),
-            "ensemble" if fold is None else f"fold {fold}",
-        )
+        arms = " and ".join(slot.arm for slot in self.slots)
+        where = "ensemble" if fold is None else f"fold {fold}"
         mask = ", with its mask" * bool(masked and self.experiment.study.arms[arm].outer_mask)
         return f"{arms} on {contrast}, seed {seed}, {where}{mask}"
 
@@ -66,9 +69,7 @@ def run_study(
     experiment = open_study(path, output, uses_gpu(device))
     devices, threads = workers_for(experiment, device, jobs)
     where = describe_device(choose_device(devices[0], announce=False)) if "cpu" not in devices else "the CPU"
-    log.info(
-        "Running %d at a time on %s, with %d thread%s each", len(devices), where, threads, "s" * (threads > 1)
-    )
+    log.info("Running %d at a time on %s, with %s each", len(devices), where, count(threads, "thread"))
     collection = Collection(experiment)
     with _claimed(experiment):
         run_here(output, _tasks(experiment, collection), devices, threads, progress)
@@ -87,7 +88,8 @@ def submit_study(path: Path, output: Path, site_file: Path) -> list[str]:
 
 
 def open_study(path: Path, output: Path, on_gpu: bool) -> Experiment:
-    """Checks the study, and that `output` may take it. Writes nothing."""
+    """Checks the study, and that `output` may take it. Writes nothing new."""
+    recover(output)
     earlier = read_manifest(output)
     for name in () if earlier else (SCORES, COMPARISONS, REPORT):
         if (output / name).exists():
@@ -123,10 +125,8 @@ def stages(experiment: Experiment) -> list[list[Work]]:
             plain = slot._replace(masked=False)
             if arm.is_joint:
                 groups[1][slot].append(plain)
-            elif arm.adapt not in (None, "supervised"):
-                groups[1][experiment.run(plain).members[0].home].append(plain)
             else:
-                groups[0][experiment.run(plain).members[0].home].append(plain)
+                groups[int(is_derived(arm.adapt))][experiment.run(plain).members[0].home].append(plain)
     return [[Work(experiment, slots) for slots in group.values()] for group in groups]
 
 
@@ -142,8 +142,10 @@ def _tasks(experiment: Experiment, collection: Collection) -> Stages:
 def _claimed(experiment: Experiment) -> Iterator[None]:
     results = experiment.results
     with claimed(results):
-        for leftover in list(results.rglob(f"{PARTIAL}{'[0-9a-f]' * 8}")):
-            shutil.rmtree(leftover, ignore_errors=True)
+        # `recover` spares another machine's writes, but only the study writes here, and it is not running.
+        for own in (RUNS, CACHE):
+            for leftover in list((results / own).rglob(f"{PARTIAL}{'[0-9a-f]' * 8}")):
+                shutil.rmtree(leftover, ignore_errors=True)
         # The copy under `status` names the runs under way, while the other may describe earlier scores.
         manifest = describe(experiment)
         for folder in [results / QUEUE.parent, *[results] * (not (results / SCORES).exists())]:

@@ -20,6 +20,7 @@ from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.trainer import Trainer
 from palettelab.study.engine import Work, open_study, stages, workers_for
+from palettelab.study.manifest import is_derived
 from palettelab.study.run import CACHE
 from palettelab.tensors.device import choose_device, uses_gpu
 
@@ -95,16 +96,15 @@ class _Clock:
         design = repr((plan.budget, plan.network.kind, len(plan.planes), plan.batch, plan.optimiser))
         if design not in self._rates:
             if self.device and (self.on_gpu or operations < LARGEST_PROBE):
-                self._rates[design] = operations / self._time(
-                    plan, choose_device(self.device, announce=False)
-                )
+                self._rates[design] = operations / self._time(plan, self.device)
                 self.bases.add("a few steps timed on this machine")
             else:
                 self._rates[design] = GPU_FLOPS if self.on_gpu else THREAD_FLOPS * self.threads
                 self.bases.add(f"an assumed {self._rates[design] / 1e12:g} TFLOP/s")
         return operations / self._rates[design]
 
-    def _time(self, plan: Plan, device: torch.device) -> float:
+    def _time(self, plan: Plan, device_name: str) -> float:
+        device = choose_device(device_name, announce=False)
         shape = np.max([patch for _, patch, _ in plan.views], axis=0).tolist()
         image, classes = torch.rand(plan.channels, *shape), torch.zeros((1, *shape), dtype=torch.uint8)
         case = Case(image.to(device), classes.to(device), np.zeros(0), [])
@@ -142,7 +142,8 @@ def _cost(work: Work, clock: _Clock) -> Cost:
     models = (len(splits) if slot.fold is None else 1) * (1 + masked)
     testing = models * windows * step / plan.batch / 3 + SECONDS_PER_TESTED_VOXEL * sum(voxels)
     training = plan.steps * step * (1.05 if split.validation else 1) * trains
-    training *= {None: 1, "supervised": 1, "histogram": 0}.get(arm.adapt, ADAPTING)
+    if is_derived(arm.adapt):
+        training *= 0 if arm.adapt == "histogram" else ADAPTING
     cases = min(
         RESIDENT_BYTES, sum(_case_bytes(plan, found.shape, found.spacing) for found in split.training)
     )

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from palettelab.adapt.scans import without_labels
 from palettelab.augment.recipes import Recipe, joined
 from palettelab.data.check import Inspection
-from palettelab.data.cohort import Cohort
 from palettelab.data.config import read_config
-from palettelab.data.folds import assign_folds, set_aside
-from palettelab.data.splits import read_splits
+from palettelab.data.folds import set_aside
 from palettelab.data.targets import Regions
 from palettelab.files import UserError
 from palettelab.metrics import Lesions
@@ -23,10 +20,11 @@ from palettelab.segment.design import Design
 from palettelab.segment.plan import Plan, make_plan
 from palettelab.segment.training import Training
 from palettelab.segment.validation import synthesis_of
-from palettelab.study.adapting import Derived, Matched, SelfTrained, adaptation_scans, target_contrast
+from palettelab.study.adapting import Derived, adaptation_scans, member_for, target_contrast
 from palettelab.study.config import Study, spelled_as
 from palettelab.study.datasets import Dataset, read_datasets, scorable
-from palettelab.study.manifest import Manifest, Screened, read_manifest
+from palettelab.study.folds import Folds
+from palettelab.study.manifest import SUPERVISED, Screened, read_manifest
 from palettelab.study.run import Member, Run, Scoring, Test
 
 log = logging.getLogger(__name__)
@@ -61,17 +59,17 @@ class Experiment:
         self.path, self.results = path, results.absolute()
         study, earlier = read_config(path.absolute(), Study), read_manifest(results)
         (self.cohort, *self.test_sets), self.targets = read_datasets(study, path, results, earlier)
-        self.splits_file = _splits_file(study, self.cohort.source, earlier)
-        self.given = read_splits(self.splits_file, self.cohort.source) if self.splits_file else []
-        self.study = study = self._with_given_folds(study) if self.given else study
         self.default_budget = default_budget
-        self.groups = {dataset.name: self._groups(dataset) for dataset in (self.cohort, *self.test_sets)}
-        self.fold_of = {contrast: self._folds(contrast) for contrast in self.contrasts}
+        self.groups = {
+            dataset.name: self._groups(dataset, study.split_by) for dataset in (self.cohort, *self.test_sets)
+        }
+        self.folds = Folds(study, self.cohort, earlier, path)
+        self.study = study = study.with_folds(self.folds.count)
         self.target = target_contrast(study, self.cohort, path)
         self.adapting = {
             contrast: [
                 adaptation_scans(
-                    self._available(contrast, fold), contrast, self.target, study.adaptation, path
+                    self.folds.available(contrast, fold), contrast, self.target, study.adaptation, path
                 )
                 for fold in range(study.folds)
             ]
@@ -117,7 +115,7 @@ class Experiment:
             for dataset in (self.test_sets if slot.fold is None else [self.cohort])
             for scoring in [self._scoring(dataset, slot.arm)]
             for name, found in dataset.scans[slot.contrast].items()
-            if slot.fold is None or self.fold_of[slot.contrast].get(found.scan.subject) == slot.fold
+            if slot.fold is None or self.folds.testing(slot.contrast, found) == slot.fold
             if scoring.regions or not self.targets.regions
         }
 
@@ -198,26 +196,20 @@ class Experiment:
         recipe, checkpoint = self.recipe(slot.contrast, slot.arm), self.study.checkpoint_of(slot.arm)
         if checkpoint == "v100" and not synthesis_of(recipe.as_trained()):
             checkpoint = "v000"
-        members, method = [], self.study.arms[slot.arm].adapt
+        method, members = self.study.arms[slot.arm].adapt, []
         for fold, s in enumerate(self.splits[slot.contrast, slot.arm]):
             if slot.fold in (fold, None):
                 names, scans = self.targets.names, self.adapting[slot.contrast][fold]
                 training = Training(
                     s.training, names, s.plan, recipe, slot.seed, fold, validation=s.validation
                 )
-                if method is None or method == "supervised":
-                    members.append(Member(training, checkpoint))
-                elif method == "histogram":
-                    members.append(Matched(training, checkpoint))
-                else:
-                    unlabelled = without_labels([found.scan for found in scans], scans)
-                    members.append(SelfTrained(training, checkpoint, method, unlabelled))
+                members.append(member_for(method, training, checkpoint, scans))
         return members
 
-    def _groups(self, dataset: Dataset) -> dict[str, dict[str, str]]:
+    def _groups(self, dataset: Dataset, columns: Sequence[str]) -> dict[str, dict[str, str]]:
         """A test set is split by those of the columns that it has."""
         groups = {}
-        for column in self.study.split_by:
+        for column in columns:
             with nullcontext() if dataset is self.cohort else suppress(UserError):
                 groups[column] = dataset.participants.column(column, dataset.subjects)
         return groups
@@ -230,56 +222,6 @@ class Experiment:
             if known and (twin := first.setdefault(self.run(slot).folder, name)) != name:
                 log.warning("%s: the arms %s and %s are one and the same model.", self.path, twin, name)
 
-    def _with_given_folds(self, study: Study) -> Study:
-        count = len(self.given)
-        if "folds" in study.model_fields_set and study.folds != count:
-            raise UserError(f"{self.path}: asks for {study.folds} folds, and {self.splits_file} has {count}.")
-        if count == 1 and study.test:
-            raise UserError(f"{self.splits_file}: has one fold, and a test set needs an ensemble of several.")
-        return study.with_folds(count)
-
-    def _follow_given_folds(self, contrast: str) -> dict[str, int]:
-        """Of the subjects whom the file omits, those who could not be trained on anyway are still tested."""
-        scans = self.cohort.scans[contrast]
-        named = {subject for fold in self.given for subject in fold.training | fold.tested}
-        trainable = {found.scan.subject for found in scans.values() if found.scan.contrast == contrast}
-        if omitted := trainable - named:
-            log.warning(
-                "%s: omits %d of the subjects with %s, such as %s. They are left out.",
-                *(self.splits_file, len(omitted), contrast, min(omitted)),
-            )
-            for name in [name for name, found in scans.items() if found.scan.subject in omitted]:
-                del scans[name]
-        for number, fold in enumerate(self.given):
-            if not fold.tested & trainable:
-                raise UserError(f"{self.splits_file}: fold {number} has no subject with {contrast} to test.")
-        others = [found.scan for found in scans.values() if found.scan.subject not in named]
-        given = {subject: number for number, fold in enumerate(self.given) for subject in fold.tested}
-        return assign_folds(others, contrast, len(self.given)) | given
-
-    def _folds(self, contrast: str) -> dict[str, int]:
-        if self.given:
-            return self._follow_given_folds(contrast)
-        scans = [found.scan for found in self.cohort.scans[contrast].values()]
-        subjects = {scan.subject for scan in scans if scan.contrast == contrast}
-        if len(subjects) < self.study.folds:
-            raise UserError(
-                f"{self.path}: {self.study.folds} folds need as many subjects with {contrast}, "
-                f"not {len(subjects)}."
-            )
-        return assign_folds(scans, contrast, self.study.folds)
-
-    def _available(self, contrast: str, fold: int) -> list[Inspection]:
-        """The scans, of any contrast, that a fold may learn from."""
-        named = {subject for one in self.given for subject in one.training | one.tested}
-        barred = named - self.given[fold].training if named else named
-        return [
-            found
-            for found in self.cohort.scans[contrast].values()
-            if self.fold_of[contrast].get(found.scan.subject) != fold
-            if found.scan.subject not in barred
-        ]
-
     def _split(self, contrast: str, arm: str, fold: int) -> Split:
         """The plan comes from the training subjects alone, so arms of one design share it."""
         study, own = self.study, self.study.arms[arm]
@@ -288,10 +230,10 @@ class Experiment:
         apart = {found.scan.subject for found in adapting}
         sources = (
             found
-            for found in self._available(contrast, fold)
+            for found in self.folds.available(contrast, fold)
             if found.scan.contrast == contrast and found.scan.subject not in apart
         )
-        scans = [f for f in (adapting if own.adapt == "supervised" else sources) if f.scan.subject in allowed]
+        scans = [f for f in (adapting if own.adapt == SUPERVISED else sources) if f.scan.subject in allowed]
         aside = set_aside((f.scan for f in scans), study.validation, "validation") if study.validation else ()
         training = [found for found in scans if found.scan.subject not in aside]
         if not training:
@@ -314,20 +256,6 @@ class Experiment:
         return Scoring(
             dataset.labels, regions, self.targets.ignore, study.hd95, study.tolerance, lesions, study.auroc
         )
-
-
-def _splits_file(study: Study, cohort: Cohort, earlier: Manifest | None) -> Path | None:
-    """The study's, or else the cohort's own if it suits the study and the folds that its results have."""
-    if "splits" in study.model_fields_set or not cohort.splits:
-        return study.splits
-    if earlier and not earlier.splits:
-        log.warning("%s: not used, as the results keep the folds that they began with.", cohort.splits)
-    elif "folds" in study.model_fields_set and study.folds != len(read_splits(cohort.splits, cohort)):
-        log.warning("%s: not used, as the study asks for %d folds.", cohort.splits, study.folds)
-    else:
-        log.info("The folds are those of %s", cohort.splits)
-        return cohort.splits
-    return None
 
 
 def _require_outermost(regions: Regions, outer: Regions, where: str) -> None:

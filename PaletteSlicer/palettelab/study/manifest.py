@@ -19,6 +19,12 @@ from palettelab.segment.plan import Plan
 
 log = logging.getLogger(__name__)
 MANIFEST, RESULT = "study.json", "run.json"
+SUPERVISED = "supervised"
+
+
+def is_derived(adapt: str | None) -> bool:
+    """Whether an arm that adapts in this way starts from a trained model, and so is no training itself."""
+    return adapt not in (None, SUPERVISED)
 
 
 class ScanEntry(Settings):
@@ -126,6 +132,10 @@ class Manifest(Settings):
     @property
     def train_contrasts(self) -> list[str]:
         return list(dict.fromkeys(arm.train_contrast for arm in self.arms))
+
+    @property
+    def test_sets(self) -> list[str]:
+        return list(dict.fromkeys(one.dataset for one in self.scans.values() if one.dataset != self.dataset))
 
     def is_continued_by(self, other: "Manifest") -> bool:
         """Whether the other is this study again, perhaps with more or fewer arms, seeds or scans."""

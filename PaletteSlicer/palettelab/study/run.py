@@ -22,11 +22,11 @@ from palettelab.runs import run_key
 from palettelab.segment.design import Checkpoint
 from palettelab.segment.making import Making
 from palettelab.segment.model import Model, load_model
-from palettelab.segment.predictor import segment
+from palettelab.segment.predictor import segment_within
 from palettelab.segment.training import Training
 from palettelab.study.manifest import RESULT, prediction_file
 
-CACHE = "cache"
+RUNS, CACHE = "runs", "cache"
 SECONDS_PER_SAVE = 10.0
 TRAINING_SHARE = 0.95  # of a run's progress
 
@@ -44,7 +44,7 @@ class Member:
     @property
     def home(self) -> Path:
         """Named by what determines the model, so a renamed arm or an added test scan retrains nothing."""
-        return Path("runs", f"seed{self.training.seed}-fold{self.training.fold}-{self.making(Path()).key}")
+        return Path(RUNS, f"seed{self.training.seed}-fold{self.training.fold}-{self.making(Path()).key}")
 
     @property
     def part(self) -> str:
@@ -119,7 +119,7 @@ class Run:
             models=[[one.model.as_posix() for one in group] for group in (self.members, self.outer)]
         )
         kind = "ensemble" if len(self.members) > 1 else f"fold{first.training.fold}-masked"
-        return Path("runs", f"seed{first.training.seed}-{kind}-{key}")
+        return Path(RUNS, f"seed{first.training.seed}-{kind}-{key}")
 
     def scores(self, results: Path) -> dict[str, list[dict[str, Any]]]:
         """The stored records of each scan, where they are of today's data and settings."""
@@ -181,12 +181,12 @@ def _test(models: Sequence[Model], outer: Sequence[Model], test: Test) -> tuple[
     channels, reference = test.found.load()
     settings = dict(vars(test.scoring))
     auroc = settings.pop("auroc")
-    mask = segment(outer, channels, auroc) if outer else None
-    predicted = segment(models, channels, auroc, mask.labels if mask else None)
-    known = predicted.probabilities | (mask.probabilities if mask else {})
+    predicted = segment_within(outer, models, channels, auroc)
     # A label that no model knows has a probability of zero everywhere.
     never = np.broadcast_to(np.float16(0), reference.array.shape)
-    maps = {name: known.get(name, never) for name in settings["regions"] or settings["labels"]}
+    maps = {
+        name: predicted.probabilities.get(name, never) for name in test.scoring.regions or test.scoring.labels
+    }
     records = score(
         predicted.labels.array,
         reference.array,

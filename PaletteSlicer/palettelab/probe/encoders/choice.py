@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ValidationInfo, model_validator
 
 from palettelab.data.config import File, Listed, Settings, folder_of, one_of
-from palettelab.data.layouts.listing import typed_path
 from palettelab.files import suggest
+from palettelab.files.text import typed_path
 
 HUB = "hf://"
 Kind = Literal["cnn3d", "anatcl-global", "anatcl-local", "brainiac", "swinbrain", "3d-neuro-simclr"]

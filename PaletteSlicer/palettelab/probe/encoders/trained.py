@@ -32,9 +32,8 @@ class TrainedEncoder:
         image = self._model.prepare([brain.image] * plan.channels).image
         # Empty space around the head would count as much as the head.
         image = image[(slice(None), *(bounding_box((image[0] != plan.fill).cpu().numpy()) or ()))]
-        return torch.stack([share * self._mean(image, axis, patch) for axis, patch, share in plan.views]).sum(
-            0
-        )
+        means = [share * self._mean(image, axis, patch) for axis, patch, share in plan.views]
+        return torch.stack(means).sum(0)
 
     def _mean(self, image: Tensor, across: int | None, patch: Sequence[int]) -> Tensor:
         corners = list(product(*map(_starts, image.shape[1:], patch)))

@@ -61,10 +61,8 @@ class Registration:
         except RuntimeError:
             raise UserError(f"{scan.name}: could not be registered to the template.") from None
         matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = (
-            np.reshape(affine.GetMatrix(), (3, 3)),
-            affine.TransformPoint((0, 0, 0)),
-        )
+        matrix[:3, :3] = np.reshape(affine.GetMatrix(), (3, 3))
+        matrix[:3, 3] = affine.TransformPoint((0, 0, 0))
         scales = np.linalg.svd(matrix[:3, :3], compute_uv=False)
         if scales.min() < SCALES[0] or scales.max() > SCALES[1]:
             raise UserError(

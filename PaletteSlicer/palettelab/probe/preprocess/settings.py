@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, PrivateAttr, ValidationInfo, model_validator
 
 from palettelab.data.config import File, Settings, folder_of
-from palettelab.data.layouts.listing import typed_path
 from palettelab.files import suggest
 from palettelab.files.images import image_ending
 from palettelab.files.tables import column_name
+from palettelab.files.text import typed_path
 
 PROGRAMS = {"turboprep": "TurboPrep", "brainiac": "BrainIAC's pipeline", "cat12": "CAT12"}
 SUBJECT, SCAN = "{subject}", "{scan}"

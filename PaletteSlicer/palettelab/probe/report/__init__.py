@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from palettelab.files import UserError
-from palettelab.files.atomic import staged_files
 from palettelab.files.tables import write_table
 from palettelab.probe import results
 from palettelab.probe.findings import SCORE_COLUMNS, SIMILARITY_COLUMNS, TEST_COLUMNS, Findings
 from palettelab.probe.report.layout import lay_out
-from palettelab.report.export import linked_files, write_report
+from palettelab.report.export import staged_report, write_report
 from palettelab.report.page import Page
 
 LEFT_OUT_COLUMNS = ("dataset", "kind", "name", "source", "reason")
@@ -26,16 +25,13 @@ def write_results(folder: Path, manifest: results.Manifest, failures: Mapping[st
         results.TESTS: (TEST_COLUMNS, (row for found in findings for row in found.test_records())),
         results.SIMILARITY: (
             SIMILARITY_COLUMNS,
-            (row for found in findings for row in found.similarity_records()),
+            (row for one in findings for row in one.similarity_records()),
         ),
         results.LEFT_OUT: (LEFT_OUT_COLUMNS, left_out),
     }
     page.files += tables
-    earlier = linked_files(folder / results.REPORT)
-    with staged_files(folder) as stage:
+    with staged_report(folder) as stage:
         for name, (columns, records) in tables.items():
             write_table(stage / name, columns, records)
         write_report(page, stage / results.REPORT)
-    for name in earlier - linked_files(folder / results.REPORT):
-        (folder / name).unlink(missing_ok=True)
     return page

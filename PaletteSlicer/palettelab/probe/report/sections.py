@@ -22,16 +22,13 @@ MOST_NAMED = 40
 def scores(found: Findings) -> Iterator[Block]:
     targets = found.dataset.targets
     tests = {(test.features, test.target.name): test for test in found.tests_of(REFERENCE)}
-    rows = [
-        [
-            Cell(
-                one.name,
-                count(one.size, "feature") + "\nthe reference" * (one.name == found.dataset.reference),
-            )
-        ]
-        + [_score(found.outcomes.get(key := (one.name, target.name)), tests.get(key)) for target in targets]
-        for one in found.dataset.sets
-    ]
+    rows = []
+    for one in found.dataset.sets:
+        about = count(one.size, "feature") + "\nthe reference" * (one.name == found.dataset.reference)
+        keys = [(one.name, target.name) for target in targets]
+        rows.append(
+            [Cell(one.name, about), *(_score(found.outcomes.get(key), tests.get(key)) for key in keys)]
+        )
     guesses = [Cell(shown(target, chance(target)), values={"score": chance(target)}) for target in targets]
     caption = "Cross-validated, with all training data. Below each: held out, and against the reference"
     header = [Cell("features"), *map(_title, targets)]
@@ -79,18 +76,10 @@ def correlation(found: Findings) -> Iterator[Block]:
     yield Picture(
         caption, correlation_map(values.T @ values / len(values), sizes, kinds), _name(found, "correlation")
     )
-    if pairs := {(one.features, one.other): one for one in found.likenesses if one.variant is None}:
-        rows = [
-            [
-                Cell(row.name),
-                *(
-                    _cka([pairs[c.name, row.name]]) if (c.name, row.name) in pairs else Cell("")
-                    for c in sets[:-1]
-                ),
-            ]
-            for row in sets[1:]
-        ]
-        header = [Cell("features"), *(Cell(one.name) for one in sets[:-1])]
+    if pairs := {(one.other, one.features): _cka([one]) for one in found.likenesses if one.variant is None}:
+        names = [one.name for one in sets]
+        rows = [[Cell(row), *(pairs.get((row, name), Cell("")) for name in names[:-1])] for row in names[1:]]
+        header = list(map(Cell, ["features", *names[:-1]]))
         yield Table("Linear CKA between sets", header, rows, name=_name(found, "cka"))
 
 

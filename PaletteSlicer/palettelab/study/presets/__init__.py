@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -27,27 +28,18 @@ PRESETS = (
 MOST_GROUPS = 4  # values of a participants column that each get an arm
 
 
-def write_preset(
-    preset: str,
-    cohort: Path,
-    output: Path,
-    *,
-    contrasts: Sequence[str] = (),
-    budget: str | None = None,
-    steps: int | None = None,
-    regions: Regions | None = None,
-    by: str | None = None,
-    target: str | None = None,
-) -> None:
+def write_preset(preset: str, cohort: Path, output: Path, **choices: Any) -> None:
+    """`choices` are the keywords of `render_preset`."""
     _named(preset)  # before the cohort is read, which takes long
     checked, place = check_cohort(cohort).require_sound(), relative_to(output.parent, cohort)
-    write_new(output, render_preset(preset, checked, place, contrasts, budget, steps, regions, by, target))
+    write_new(output, render_preset(preset, checked, place, **choices))
 
 
 def render_preset(
     preset: str,
     checked: CheckedCohort,
     place: str,
+    *,
     contrasts: Sequence[str] = (),
     budget: str | None = None,
     steps: int | None = None,

@@ -11,19 +11,16 @@ import pandas as pd
 
 from palettelab.files import UserError
 from palettelab.files.documents import read_document
-from palettelab.report.figures import tile_sheet
 from palettelab.report.page import Block, Cell, Picture, Table
 from palettelab.report.plots import curves_plot
-from palettelab.report.wording import count, interval, p_value
-from palettelab.segment.model import Adapted, read_card
 from palettelab.stats.paired import paired_effect
-from palettelab.study.manifest import RESULT, ArmEntry, Manifest, RunEntry
+from palettelab.study.manifest import RESULT, SUPERVISED, ArmEntry, Manifest, RunEntry
+from palettelab.study.report.answers import evidence
 from palettelab.study.report.findings import Findings, is_clear
 from palettelab.study.report.sources import Source
 from palettelab.study.report.tables import NOTHING, effect_cell
-from palettelab.study.report.worst_cases import case_tiles
+from palettelab.study.report.worst_cases import case_sheet, first_seeds
 
-SUPERVISED = "supervised"
 SMALLEST_GAP = 0.02  # in Dice, below which a share of it means nothing
 
 
@@ -54,11 +51,14 @@ class Adaptations:
                 families.setdefault(str(arm.source), []).append(name)
         return families
 
+    @property
+    def supervised(self) -> list[str]:
+        """The arms that were trained on the target's labels."""
+        return [name for name, arm in self.arms.items() if arm.adapt == SUPERVISED]
+
     @cached_property
     def ceiling(self) -> str | None:
-        """The best arm that was trained on the target's labels."""
-        trained = [name for name, arm in self.arms.items() if arm.adapt == SUPERVISED]
-        return max(trained, key=self.dice, default=None)
+        return max(self.supervised, key=self.dice, default=None)
 
     def dice(self, arm: str) -> float:
         return self.findings.mean(arm, self.target)
@@ -81,15 +81,6 @@ class Adaptations:
         own = (run for run in self.manifest.runs if run.train_contrast == self.findings.train_contrast)
         return [run for run in own if run.arm == arm and run.model]
 
-    def records(self, arm: str) -> list[tuple[Adapted, float]]:
-        """Each of the arm's adaptations, with the seconds for which its source model was trained."""
-        records = []
-        for run in self.runs(arm):
-            with suppress(UserError):
-                card = read_card(self.source.results / run.model)
-                records += [(card.adaptation, card.seconds)] if card.adaptation else []
-        return records
-
     def answers(self) -> Iterator[str]:
         for source, arms in self.families.items():
             best = max(arms, key=self.dice)
@@ -100,8 +91,7 @@ class Adaptations:
             yield (
                 f"Trained on {self.findings.titled(self.findings.train_contrast)}, {source} reached a Dice "
                 f"of {100 * self.dice(source):.1f} on {self.target}. Without labels there, {who} {verb} it "
-                f"({100 * row.delta:+.1f} points, {interval(row, 100)}, {p_value(row.p)}, "
-                f"{count(row.n, 'subject')})."
+                f"({100 * row.delta:+.1f} points, {evidence(row)})."
             )
         if self.ceiling:
             yield f"Training on {self.target} with its labels reached {100 * self.dice(self.ceiling):.1f}."
@@ -125,7 +115,7 @@ class Adaptations:
         for source, arms in self.families.items():
             rows.append([Cell(source, strong=True), Cell("source only"), self._mean(source), *[NOTHING] * 4])
             rows += [[Cell(source), Cell(str(self.arms[arm].adapt)), *self._figures(arm)] for arm in arms]
-        for name in (name for name, arm in self.arms.items() if arm.adapt == SUPERVISED):
+        for name in self.supervised:
             method = Cell(f"trained on {self.target}", "with its labels")
             rows.append([Cell(name, strong=True), method, self._mean(name), *[NOTHING] * 4])
         titles = ["Model", "Method", "Dice", "Change", "Gap closed", "Time", "Collapsed"]
@@ -138,25 +128,26 @@ class Adaptations:
         return Cell(f"{100 * self.dice(arm):.1f}", values={"mean": 100 * self.dice(arm)})
 
     def _figures(self, arm: str) -> list[Cell]:
-        records = self.records(arm)
-        time = sum(record.seconds for record, _ in records) / (
-            sum(seconds for _, seconds in records) or np.nan
-        )
-        faults = [record.signs[-1].fault for record, _ in records if record.signs[-1].fault]
-        collapsed = Cell(f"{len(faults)} of {len(records)}") if records else NOTHING
+        from palettelab.segment.model import read_card  # loads torch, which other reports do without
+
+        adapting, training, faults = 0.0, 0.0, []
+        for run in self.runs(arm):
+            with suppress(UserError):
+                card = read_card(self.source.results / run.model)
+                if record := card.adaptation:
+                    adapting, training = adapting + record.seconds, training + card.seconds
+                    faults.append(bool(record.signs[-1].fault))
+        collapsed = Cell(f"{sum(faults)} of {len(faults)}") if faults else NOTHING
+        time = adapting / training if training else None
         change = effect_cell(self.gain(arm))
         return [self._mean(arm), change, _percent(self.closed(arm)), _percent(time), collapsed]
 
     def _over_time(self) -> Iterator[Picture]:
-        panels = {
-            source: curves
-            for source, arms in self.families.items()
-            if (
-                curves := {
-                    str(self.arms[arm].adapt): curve for arm in arms if len(curve := self._curve(arm)) > 1
-                }
-            )
-        }
+        panels: dict[str, dict[str, pd.Series]] = {}
+        for source, arms in self.families.items():
+            for arm in arms:
+                if len(curve := self._curve(arm)) > 1:
+                    panels.setdefault(source, {})[str(self.arms[arm].adapt)] = curve
         if panels:
             caption = (
                 f"Dice on the test subjects' {self.target} during adaptation, scored afterwards from saved "
@@ -181,25 +172,17 @@ class Adaptations:
 
     def _before_and_after(self, source: str, arms: Sequence[str]) -> Iterator[Picture | str]:
         shown = [arm for arm in arms if self.arms[arm].adapt in ("mp-uda", "tone-vote")][-2:] or arms[-1:]
-        scores = self.findings.scored
-        scores = scores[(scores["contrast"] == self.target) & scores["arm"].isin([source, *shown])]
-        scores = scores[scores["seed"] == scores.groupby("arm")["seed"].transform("first")]
+        scores = first_seeds(self.findings.scored, self.target, [source, *shown])
         dice = scores.pivot_table("dice", "scan", "arm")
         order = (dice[shown[-1]] - dice[source]).dropna().sort_values().index
-        names = dict.fromkeys(
-            order[np.linspace(0, len(order) - 1, 4).round().astype(int)] if len(order) else []
-        )
+        if order.empty:
+            return
+        names = order[np.linspace(0, len(order) - 1, 4).round().astype(int)].unique()
+        caption = f"{source} before and after, from the least gain by {shown[-1]} to the greatest."
         try:
-            columns = [
-                case_tiles(self.findings, scores[scores["scan"] == name], [source, *shown], self.sources)
-                for name in names
-            ]
+            yield Picture(caption, case_sheet(self.findings, scores, names, [source, *shown], self.sources))
         except UserError as error:
             yield f"No pictures for {source}. {error}"
-            return
-        if columns:
-            caption = f"{source} before and after, from the least gain by {shown[-1]} to the greatest."
-            yield Picture(caption, tile_sheet(list(zip(*columns, strict=True))))
 
 
 def find_adaptations(settings: Sequence[Findings], sources: Sequence[Source]) -> list[Adaptations]:
@@ -213,5 +196,4 @@ def find_adaptations(settings: Sequence[Findings], sources: Sequence[Source]) ->
 
 
 def _percent(share: float | None) -> Cell:
-    known = share is not None and np.isfinite(share)
-    return Cell(f"{share:.0%}", values={"percent": 100 * (share or 0)}) if known else NOTHING
+    return NOTHING if share is None else Cell(f"{share:.0%}", values={"percent": 100 * share})

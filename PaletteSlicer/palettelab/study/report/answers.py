@@ -64,7 +64,7 @@ def _compared(findings: Findings, arm: str) -> str:
         verdict = f"scored {abs(100 * row.delta):.1f} Dice points {direction} than {other} {where} ("
     else:
         verdict = f"did not clearly differ from {other} {where} ({100 * row.delta:+.1f} Dice points, "
-    sentence = f"{who} {verdict}{_evidence(row)})"
+    sentence = f"{who} {verdict}{evidence(row)})"
     if own and own is not row:
         sentence += f"; on {findings.train_contrast} itself the difference was {100 * own.delta:+.1f}"
     return sentence
@@ -82,7 +82,7 @@ def _of_many(findings: Findings) -> str:
         verdict += f", and {lower} scored lower" * bool(lower)
     return (
         f"{verdict}. The best was {findings.name(best.arm)}, "
-        f"at {100 * best.delta:+.1f} Dice points ({_evidence(best)})"
+        f"at {100 * best.delta:+.1f} Dice points ({evidence(best)})"
     )
 
 
@@ -127,5 +127,5 @@ def _where(findings: Findings, arms: Sequence[str], row: Any) -> str:
     return f"on unseen {listed(unseen, 5)}" if row.contrast == POOLED else "on that same contrast"
 
 
-def _evidence(row: Any) -> str:
+def evidence(row: Any) -> str:
     return f"{interval(row, 100)}, {p_value(row.p)}, {count(row.n, 'subject')}"

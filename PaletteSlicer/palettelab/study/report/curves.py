@@ -8,7 +8,7 @@ import pandas as pd
 from palettelab.report.page import Block, Picture
 from palettelab.report.plots import curves_plot
 from palettelab.report.wording import count
-from palettelab.study.manifest import Manifest
+from palettelab.study.manifest import Manifest, is_derived
 
 _PANELS = {
     "loss": ("Training loss", 1),
@@ -20,7 +20,7 @@ _PANELS = {
 def learning_curves(manifest: Manifest, results: Path, study: str) -> Iterator[Block]:
     """`study` tells it from the report's others, if there are any."""
     for contrast in manifest.train_contrasts:
-        trained = {arm.name for arm in manifest.arms if arm.adapt in (None, "supervised")}
+        trained = {arm.name for arm in manifest.arms if not is_derived(arm.adapt)}
         runs = [run for run in manifest.runs if run.model and run.train_contrast == contrast]
         runs = [run for run in runs if run.arm in trained]
         read = [(run.arm, _history(results / run.model / "training.csv")) for run in runs]

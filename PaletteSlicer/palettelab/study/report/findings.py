@@ -11,7 +11,7 @@ import pandas as pd
 from palettelab.report.wording import listed
 from palettelab.stats.cube import Cube
 from palettelab.stats.paired import ALPHA, mean
-from palettelab.stats.scores import ALL_LABELS, ENSEMBLE, POOLED
+from palettelab.stats.scores import ALL_LABELS, ENSEMBLE, POOLED, SETTING
 
 
 @dataclass(frozen=True)
@@ -163,8 +163,9 @@ class Findings:
 
 
 def all_findings(scores: pd.DataFrame, comparisons: pd.DataFrame, against: str) -> list[Findings]:
-    settings = [(key, rows) for key, rows in scores.groupby(["dataset", "train_contrast"], sort=False)]
-    settings = [(key, rows) for key, rows in settings if rows["dice"].notna().any()]
+    settings = [
+        (key, rows) for key, rows in scores.groupby(SETTING, sort=False) if rows["dice"].notna().any()
+    ]
     datasets = list(dict.fromkeys(dataset for (dataset, _), _ in settings))
     contrasts, found = {contrast for (_, contrast), _ in settings}, []
     for (dataset, contrast), rows in sorted(settings, key=lambda setting: datasets.index(setting[0][0])):

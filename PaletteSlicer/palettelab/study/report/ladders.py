@@ -1,7 +1,6 @@
 """Ladders: each rung against the one before, and the last step in detail."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 
 import pandas as pd
 
@@ -32,10 +31,8 @@ def ladder(
 ) -> Section:
     """`recipes` has the recipe's name for the arms whose study is known."""
     settings = [findings for findings in settings if len(set(rungs) & set(findings.arms)) > 1]
-    title, file = (
-        "Ladder" + f": {name}" * (name.casefold() != "ladder"),
-        f"ladder-{name}".removesuffix("-ladder"),
-    )
+    title = "Ladder" + f": {name}" * (name.casefold() != "ladder")
+    file = f"ladder-{name}".removesuffix("-ladder")
     if not settings:
         return Section(title, ["Fewer than two of its rungs have scores."])
     before = dict(zip(rungs, ["", *rungs], strict=False))
@@ -56,7 +53,7 @@ def ladder(
         blocks.append(
             Section("Every contrast, and HD95" if len(settings) > 1 else "HD95", tables, folded=True)
         )
-    *_, (other, arm) = pairwise(rungs)
+    other, arm = rungs[-2:]
     is_swap = "noise-fill" in recipes.get(other, other).lower() and "palette" in recipes.get(arm, arm).lower()
     if last := list(_last_step(arm, other, settings, f"{file}-last-step")):
         blocks.append(Section(f"The {'fill swap' if is_swap else 'last step'}: {other} → {arm}", last))

@@ -66,8 +66,7 @@ def training(manifest: Manifest) -> str:
             "Candidate augmentations were kept if they raised Dice over their control in every fold"
             + (f" ({kept}), and were then trained jointly on the same folds." if kept else "; none did.")
         )
-    tests = [scan.dataset for scan in manifest.scans.values() if scan.dataset != manifest.dataset]
-    if sized := [f"{name} ({_subjects(manifest, name)})" for name in dict.fromkeys(tests)]:
+    if sized := [f"{name} ({_subjects(manifest, name)})" for name in manifest.test_sets]:
         sentences.append(
             f"The ensemble of each seed's {manifest.folds} fold models was tested on {listed(sized, _ALL)}, "
             "which took no part in training or selection."
@@ -248,7 +247,7 @@ def _checkpoint(arm: ArmEntry) -> str:
     """An arm that synthesises nothing has only real validation patches."""
     if arm.checkpoint != "v100":
         return _CHECKPOINTS[arm.checkpoint]
-    from palettelab.augment.transforms import TRANSFORMS  # loads torch, which no other report needs
+    from palettelab.augment.transforms import TRANSFORMS  # loads torch, which other reports do without
 
     applied = [name for step in arm.augmentation for name, given in step.items() if given.get("p", 1)]
     synthesises = any(getattr(TRANSFORMS.get(name), "synthesis", False) for name in applied)

@@ -112,6 +112,4 @@ def _opposed(rows: dict[str, Any], least: float) -> dict[str, Any]:
 def _sides(sides: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The gains and the losses, each with the largest first."""
     names = sorted(sides, key=lambda name: -abs(sides[name].delta))
-    return [name for name in names if sides[name].delta > 0], [
-        name for name in names if sides[name].delta < 0
-    ]
+    return [n for n in names if sides[n].delta > 0], [n for n in names if sides[n].delta < 0]

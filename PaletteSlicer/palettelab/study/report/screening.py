@@ -16,7 +16,7 @@ def screening_cautions(manifest: Manifest) -> Iterator[str]:
             yield f"The screening kept nothing{where}: no candidate raised Dice in every fold.{joint}"
     selected = {entry.train_contrast for entry in manifest.screening if entry.kept}
     if names := [arm.name for arm in manifest.arms if arm.is_joint and arm.train_contrast in selected]:
-        tests = [scan.dataset for scan in manifest.scans.values() if scan.dataset != manifest.dataset]
+        tests = manifest.test_sets
         fair = f"The result on {listed(tests)} is not" if tests else "A test set's result would not be"
         yield (
             f"The cross-validated result of {listed(names)} is optimistic, since the same folds selected its "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from palettelab.data.participants import Participants
 from palettelab.files import UserError
-from palettelab.files.tables import column_name
+from palettelab.files.tables import column_name, person
 from palettelab.report.page import Block, Cell, Table
 from palettelab.report.wording import count, listed
 from palettelab.stats.comparisons import COLUMNS as COMPARED
 from palettelab.stats.comparisons import Pair, compare_arms
 from palettelab.stats.paired import ALPHA, subjects_needed
+from palettelab.stats.scores import renamed
 from palettelab.study.report.findings import Findings
 from palettelab.study.report.sources import Source
 from palettelab.study.report.tables import BOLD, LONG, mean_cell, narrowed
@@ -73,14 +74,11 @@ def split(settings: Sequence[Findings], groups: Groups, pairs: Sequence[Pair]) -
     for whole in settings:
         metrics = [metric for metric in _METRICS if metric in whole.cube.metrics]
         for column, values in groups.get(whole.dataset, {}).items():
-            group_of = whole.scored["subject"].map(_binned(values)).fillna(_UNKNOWN)
+            by_person = {person(subject): value for subject, value in _binned(values).items()}
+            group_of = renamed(whole.scored["subject"], person).map(by_person).fillna(_UNKNOWN)
             parts = {
-                value: Findings(
-                    rows,
-                    compare_arms(rows, whole.against, pairs, metrics),
-                    whole.dataset,
-                    whole.train_contrast,
-                    whole.against,
+                value: replace(
+                    whole, scores=rows, comparisons=compare_arms(rows, whole.against, pairs, metrics)
                 )
                 for value, rows in sorted(whole.scored.groupby(group_of), key=lambda part: _order(part[0]))
             }

@@ -1,6 +1,6 @@
 """Pictures of the scans on which a study's models did worst."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,7 @@ def worst_cases(findings: Findings, sources: Sequence[Source]) -> Iterator[Pictu
         yield f"Of {len(arms)} arms, the pictures show the reference and the best of the others."
     arms = [arm for arm in findings.arms if arm in arms[:MOST_ARMS]]
     for contrast in findings.contrasts:
-        scores = stored[(stored["contrast"] == contrast) & stored["arm"].isin(arms)]
-        scores = scores[scores["seed"] == scores.groupby("arm")["seed"].transform("first")]
+        scores = first_seeds(stored, contrast, arms)
         if scores.empty:
             continue
         dice = scores.pivot_table("dice", "scan", "arm")
@@ -42,16 +41,32 @@ def worst_cases(findings: Findings, sources: Sequence[Source]) -> Iterator[Pictu
         each = 2 if len(shown) <= 2 else 1
         names = dict.fromkeys(name for arm in shown for name in dice[arm].dropna().nsmallest(each).index)
         try:
-            columns = [case_tiles(findings, scores[scores["scan"] == name], shown, sources) for name in names]
+            sheet = case_sheet(findings, scores, names, shown, sources)
         except UserError as error:
             yield f"No pictures for {contrast}. {error}"
             continue
         seeds = ", ".join(scores["seed"].unique())
         caption = f"{contrast}: each arm's worst scans (seed {seeds}), on the slice with most errors."
-        yield Picture(caption, tile_sheet(list(zip(*columns, strict=True))))
+        yield Picture(caption, sheet)
 
 
-def case_tiles(
+def first_seeds(scores: pd.DataFrame, contrast: str, arms: Sequence[str]) -> pd.DataFrame:
+    scores = scores[(scores["contrast"] == contrast) & scores["arm"].isin(arms)]
+    return scores[scores["seed"] == scores.groupby("arm")["seed"].transform("first")]
+
+
+def case_sheet(
+    findings: Findings,
+    scores: pd.DataFrame,
+    scans: Iterable[str],
+    arms: Sequence[str],
+    sources: Sequence[Source],
+) -> bytes:
+    columns = [_tiles(findings, scores[scores["scan"] == name], arms, sources) for name in scans]
+    return tile_sheet(list(zip(*columns, strict=True)))
+
+
+def _tiles(
     findings: Findings, scores: pd.DataFrame, arms: Sequence[str], sources: Sequence[Source]
 ) -> list[Tile | None]:
     """One scan, then its segmentation by each arm."""
