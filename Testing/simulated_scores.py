@@ -7,6 +7,7 @@ import pandas as pd
 
 from palettelab.segment.plan import Network, Plan
 from palettelab.study.manifest import ArmEntry, Manifest, RunEntry, ScanEntry
+from palettelab.study.report.sources import Source, merge
 
 NETWORK = Network(widths=(8, 16), kernels=((3, 3, 3),) * 2, strides=((1, 1, 1), (2, 2, 2)), light=False)
 PLAN = Plan(
@@ -21,6 +22,10 @@ PLAN = Plan(
     labels=(1,),
     pairs=None,
 )
+
+
+def read_scores(path):
+    return merge([Source.at(path)])
 
 
 def simulate(

@@ -9,8 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import palettelab as pl
 from palettelab.metrics import Lesions
-from palettelab.stats.scores import COLUMNS, read_scores
+from palettelab.stats.scores import COLUMNS
 from phantoms import phantom, save, stored_as
+from simulated_scores import read_scores
 
 
 def ball(number, label=2035):

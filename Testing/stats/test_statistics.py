@@ -8,8 +8,7 @@ from scipy import stats
 import palettelab as pl
 from palettelab.stats.comparisons import compare_arms
 from palettelab.stats.paired import Effect, holm, macro_effects, paired_effect, paired_effects, sign_flip_p
-from palettelab.stats.scores import read_scores
-from simulated_scores import simulate
+from simulated_scores import read_scores, simulate
 
 HEADER = "arm,seed,fold,subject,train_contrast,contrast,label,dice,hd95"
 

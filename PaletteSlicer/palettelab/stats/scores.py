@@ -25,10 +25,6 @@ _UNBOUNDED = ("hd95", "assd", "volume_error", "lesion_hd95")
 _FOR_EVERY_MASK = ("nsd", "sensitivity", "specificity", "volume_error")
 
 
-def read_scores(path: Path) -> pd.DataFrame:
-    return settle(parse_scores(path))
-
-
 def parse_scores(path: Path) -> pd.DataFrame:
     """Names stay text, and background rows are skipped. The further column `where` names each row's line."""
     rows = read_table(path, _REQUIRED)
