@@ -91,6 +91,15 @@ def test_the_gpus_branches_give_the_same_values(step, thin_slabs, monkeypatch):
         assert (ours - theirs).float().abs().mean() < 1e-4
 
 
+@each_step
+def test_the_gpus_branches_leave_labels_on_the_background_untouched(step, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    images, labels = phantoms()
+    given = labels.int() + 1
+    Pipeline("", (step,))(images, given, seed=3)
+    assert torch.equal(given, labels.int() + 1)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_gives_the_cpus_values_or_with_noise_its_moments():
     for name, step in STEPS.items():

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull, KDTree
 import palettelab as pl
 from palettelab.augment.foreground import normalise
 from palettelab.augment.pipeline import Pipeline
-from palettelab.augment.regions import MOST_CELLS, Regions, cluster_edges, cluster_of
+from palettelab.augment.regions import MOST_CELLS, cluster_edges, region_map
 from palettelab.augment.transform import Context
 from palettelab.augment.transforms.palette import FlatFill, NoiseFill, Palette
 from palettelab.ngf.measure import Texture
@@ -38,7 +38,7 @@ def test_clusters_equal_scipys_kmeans(clusters):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_every_voxel_joins_the_nearest_seed_of_its_cluster(seed):
+def test_every_voxel_joins_the_nearest_seed_of_its_cluster(seed, thin_slabs):
     rng = np.random.default_rng(seed)
     shape, clusters = tuple(rng.integers(1, 30, 3)), seed + 1
     values, edges = (
@@ -46,17 +46,13 @@ def test_every_voxel_joins_the_nearest_seed_of_its_cluster(seed):
         torch.linspace(0, 1, clusters + 1)[1:-1],
     )
     seeds = {c: rng.integers(0, shape, (rng.integers(2, 17), 3)) for c in range(clusters)}
-    regions = Regions.of(edges, {c: torch.from_numpy(points) for c, points in seeds.items()}, shape)
-    found = regions.in_slab(values, slice(None)).numpy()
+    found = region_map(values, edges, {c: torch.from_numpy(points) for c, points in seeds.items()}).numpy()
 
     assert np.array_equal(found // MOST_CELLS, np.searchsorted(edges.numpy(), values.numpy()))
     for cluster, points in seeds.items():
         voxels = np.argwhere(found // MOST_CELLS == cluster)
         chosen = points[points[:, 2].argsort(kind="stable")][found[tuple(voxels.T)] % MOST_CELLS]
         np.testing.assert_allclose(np.linalg.norm(voxels - chosen, axis=1), KDTree(points).query(voxels)[0])
-    flat = torch.arange(values.numel())
-    singly = regions.at(cluster_of(values.view(-1), edges), flat // shape[2], flat % shape[2])
-    assert np.array_equal(singly, found.ravel())
 
 
 @pytest.mark.parametrize("seed", range(8))

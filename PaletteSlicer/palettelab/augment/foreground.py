@@ -1,6 +1,7 @@
 """What is tissue in an image, and the one normalisation that training, synthesis and prediction share."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -8,21 +9,20 @@ from torch import Tensor
 
 from palettelab.tensors.primitives import (
     finite,
+    flat_strides,
     from_array,
     look_up,
     new_volume,
     sample_positions,
+    send,
     slabs,
     sum_by,
 )
 
 DARKEST = 0.01  # of the intensity range; what is darker is background
 OUTLIERS = 2  # sampled voxels at each end that do not count towards the range
-AIR, AIR_BIN, AIR_BINS = (
-    -1000.0,
-    16.0,
-    8,
-)  # in Hounsfield units; air's noise is looked for in these bins above it
+AIR = -1000.0  # in Hounsfield units
+AIR_BIN, AIR_BINS = 16.0, 8  # air's noise is looked for in these bins above it
 FLAT_SHARE = 0.6  # a constant background equals its neighbours at least this often; noise and tissue do not
 
 
@@ -150,22 +150,23 @@ def _above_air(values: Tensor, low: Tensor, high: Tensor, otherwise: Tensor) -> 
 
 def _constant_border(image: Tensor) -> tuple[Tensor, Tensor]:
     """The commonest value in flat parts of the image's faces, and whether it is a constant background."""
-    image = torch.atleast_1d(image.squeeze())
-    rings, flats = [], []
-    for axis in range(image.ndim):
-        faces = image.movedim(axis, 0)[:: max(1, image.shape[axis] - 1)]
-        picks = [slice(0, length - 1, max(1, length // 16)) for length in faces.shape[1:]]
-        values = faces[(slice(None), *picks)]
-        flat = torch.ones_like(values, dtype=torch.bool)
-        for along, pick in enumerate(picks):
-            flat &= (
-                values == faces[(slice(None), *picks[:along], slice(1, None, pick.step), *picks[along + 1 :])]
-            )
-        rings.append(values.reshape(-1))
-        flats.append(flat.reshape(-1))
-    ring, flat = torch.cat(rings), torch.cat(flats)
+    values = look_up(image.reshape(-1), send(_border_positions(image.shape), image, torch.int64))
+    ring, flat = values[0], (values == values[0]).all(0)
     ordered = ring.masked_fill(~flat, torch.inf).sort().values
     votes = torch.searchsorted(ordered, ordered, right=True) - torch.arange(len(ordered), device=image.device)
     most, winner = votes.masked_fill(ordered == torch.inf, 0).max(0, keepdim=True)
     value = ordered[winner][0]
     return value, (most[0] > 0) & (most[0] >= FLAT_SHARE * (ring == value).sum())
+
+
+@lru_cache(maxsize=32)
+def _border_positions(shape: tuple[int, ...]) -> np.ndarray:
+    """Flat positions of a grid on each face and, in further rows, of its neighbours within that face."""
+    lengths = [length for length in shape if length > 1] or [1]
+    strides, faces = flat_strides(lengths), []
+    for axis, length in enumerate(lengths):
+        picks = [np.arange(0, n - 1, max(1, n // 16)) for n in lengths]
+        picks[axis] = np.unique([0, length - 1])
+        grid = np.ravel_multi_index(np.ix_(*picks), lengths)
+        faces.append(np.add.outer([0, *np.delete(strides, axis)], grid.ravel()))
+    return np.hstack(faces)

@@ -1,7 +1,5 @@
 """A label map, indexed so that work per label costs about the same for two labels as for hundreds."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,7 +45,7 @@ class LabelMap:
 
     def classes(self, labels: Tensor) -> Tensor:
         """The classes of some of the map's voxels, as a new tensor."""
-        return look_up(self._class_of, labels.long())
+        return look_up(self._class_of, labels)
 
     def class_map(self) -> Tensor:
         """Every voxel's class, in two bytes."""
@@ -57,26 +55,16 @@ class LabelMap:
         return classes
 
     def classes_at(self, positions: Tensor) -> Tensor:
-        return self.classes(self.labels.take(positions))
+        return self.classes(look_up(self.labels.view(-1), positions))
 
     def members(self, places: np.ndarray) -> Tensor:
         """Flat positions [class, n] of each class's own voxels, at `places` from 0 to 1 among them."""
         before = self.sizes.cumsum(0) - self.sizes
         ranks = (send(places, before, torch.float64) * self.sizes[:, None]).long().add_(before[:, None])
         ranks.clamp_(max=self.labels.numel() - 1)
-        return ranks + self._rank_to_position.take(torch.searchsorted(self._ends, ranks, right=True))
+        return ranks + look_up(self._rank_to_position, torch.searchsorted(self._ends, ranks, right=True))
 
     def sample(self, total: int, fewest: int) -> Tensor:
         """Flat positions [class, n] of about `total` voxels, each class's spread evenly over its own."""
         count = max(fewest, total // self.count)
         return self.members((np.arange(count) + np.random.default_rng(0).random(count)) / count)
-
-
-def coordinates(positions: Tensor, shape: Sequence[int]) -> list[Tensor]:
-    """The index along each axis of flat positions."""
-    found = []
-    for length in reversed(shape[1:]):
-        rows = positions // length
-        found.append(positions.sub(rows, alpha=length))
-        positions = rows
-    return [positions, *reversed(found)]

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from palettelab.augment.foreground import Foreground
-from palettelab.augment.regions import MOST_CELLS, Regions, cluster_edges, cluster_of
-from palettelab.tensors.primitives import send, sum_by
+from palettelab.augment.regions import MOST_CELLS, cluster_edges, region_map
+from palettelab.tensors.primitives import coordinates, count_below, look_up, send, sum_by
 
 
 @dataclass(frozen=True)
 class Partition:
-    """`span` is the range of the tissue's intensities, and `means` has each region's."""
+    """Each voxel's region, the range of the tissue's intensities, and each region's mean intensity."""
 
-    regions: Regions
+    regions: Tensor
     span: Tensor
     means: Tensor
 
@@ -28,21 +28,15 @@ class Partition:
         unit = ((foreground.values - low) / span).clamp_(0, 1)
         edges = low + span * cluster_edges(unit, weights, len(places))
 
-        clusters = cluster_of(foreground.values, edges)
-        rows = foreground.positions // volume.shape[2]
-        along = foreground.positions - rows * volume.shape[2]
-        seeds = {}
+        clusters, seeds = count_below(edges, foreground.values), {}
         for cluster, cells in enumerate(places):
             if len(cells) > 1:
-                picked = _pick_members((clusters == cluster) * weights, cells)
-                row = rows[picked]
-                seeds[cluster] = torch.stack(
-                    [row // volume.shape[1], row % volume.shape[1], along[picked]], 1
-                )
-        regions = Regions.of(edges, seeds, volume.shape)
+                picked = foreground.positions[_pick_members((clusters == cluster) * weights, cells)]
+                seeds[cluster] = torch.stack(coordinates(picked, volume.shape), 1)
+        regions = region_map(volume, edges, seeds)
 
         # A region that the sample misses takes its cluster's mean.
-        sampled, count = regions.at(clusters, rows, along), len(places) * MOST_CELLS
+        sampled, count = look_up(regions.view(-1), foreground.positions).long(), len(places) * MOST_CELLS
         voxels, totals = (sum_by(sampled, s, count).view(-1, MOST_CELLS) for s in (weights, weights * unit))
         of_cluster = totals.sum(1, keepdim=True) / voxels.sum(1, keepdim=True).clamp(min=1)
         return cls(regions, span, low + span * torch.where(voxels > 0, totals / voxels, of_cluster).view(-1))

@@ -126,7 +126,7 @@ def _nearest(source: Tensor, movement: Movement, centre: np.ndarray, size: np.nd
         for coordinates, length in zip(axes, source.shape[1:], strict=True):
             index = coordinates[part].clamp_(0, length - 1).int().add_(index, alpha=length)
         for channel, target in zip(source, moved, strict=True):
-            target[part] = look_up(channel.reshape(-1), index.long())
+            target[part] = look_up(channel.reshape(-1), index)
     return moved
 
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from palettelab.tensors.primitives import look_up, new_volume, slabs
+from palettelab.tensors.primitives import map_by, new_volume, slabs
 
 TINY = 1e-8
 
@@ -40,18 +40,14 @@ def restore_(changed: Tensor, image: Tensor) -> Tensor:
 
 
 def segments(knots: Tensor) -> Tensor:
-    """Curves through `knots` [..., n] at 0, 1, 2..., as the flat table that `follow` reads.
-
-    It holds `start + slope * 1j`, so that one look-up fetches both.
-    """
+    """Curves through `knots` [..., n] at 0, 1, 2..., as the flat table that `follow` reads."""
     return torch.complex(knots, knots.diff(append=knots[..., -1:])).view(-1)
 
 
 def follow(table: Tensor, positions: Tensor, out: Tensor, first: Tensor | None = None) -> Tensor:
     """A curve's values at `positions`. In a table of several, `first` is where each voxel's starts."""
     index = positions.long()
-    pieces = look_up(table, index if first is None else index.add_(first))
-    return torch.addcmul(pieces.real, pieces.imag, positions.frac(), out=out)
+    return map_by(table, index if first is None else index.add_(first), positions.frac(), out)
 
 
 def follow_(positions: Tensor, knots: Tensor) -> Tensor:

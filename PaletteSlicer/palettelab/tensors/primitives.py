@@ -52,6 +52,21 @@ def _sample_positions(count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(count, min(count, SAMPLE_VOXELS), replace=False)
 
 
+def flat_strides(shape: Sequence[int]) -> np.ndarray:
+    """How far apart the flat positions of neighbours are, along each axis."""
+    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def coordinates(positions: Tensor, shape: Sequence[int]) -> list[Tensor]:
+    """The index along each axis of flat positions."""
+    found = []
+    for length in reversed(shape[1:]):
+        rows = positions // length
+        found.append(positions.sub(rows, alpha=length))
+        positions = rows
+    return [positions, *reversed(found)]
+
+
 def new_volume(shape: Sequence[int], like: Tensor, zeros: bool = False) -> Tensor:
     """A float volume. NumPy asks the system for huge pages, which are far quicker to first touch."""
     if like.is_cpu:
@@ -71,10 +86,33 @@ def stack(images: Sequence[Tensor]) -> Tensor:
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]` for a 1-D table and 64-bit indices, by the route that uses every core."""
+    """`table[index]` for a 1-D table. On a CPU, both routes are thrice as fast as `take`."""
     if index.ndim == 1:
-        return table.take(index)
-    return table.expand(*index.shape[:-1], -1).gather(-1, index)
+        return table.index_select(0, index.long())
+    return table.expand(*index.shape[:-1], -1).gather(-1, index.long())
+
+
+def map_by(table: Tensor, index: Tensor, values: Tensor, out: Tensor) -> Tensor:
+    """Each value through the affine map `table[index]`. As `offset + slope * 1j`, a map is one look-up."""
+    maps = look_up(table, index)
+    return torch.addcmul(maps.real, maps.imag, values, out=out)
+
+
+def count_below(edges: Tensor, values: Tensor) -> Tensor:
+    """How many of a few ascending edges lie below each value, in a byte."""
+    if not values.is_cpu:
+        return torch.bucketize(values, edges).byte()
+    count = np.zeros(values.shape, np.uint8)
+    for edge in edges.numpy():  # NumPy compares six times as fast as torch
+        count += (values.numpy() > edge).view(np.uint8)
+    return torch.from_numpy(count)
+
+
+def worth_visiting(needed: Tensor) -> Tensor:
+    """Places that cover a flat mask: its own on a CPU, and all on a GPU, which is not asked for them."""
+    if needed.is_cpu:
+        return torch.from_numpy(np.flatnonzero(needed.numpy()))
+    return torch.arange(len(needed), device=needed.device)
 
 
 def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:

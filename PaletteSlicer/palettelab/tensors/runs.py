@@ -19,7 +19,7 @@ def label_runs(labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def find_labels(labels: Tensor, wanted: np.ndarray) -> tuple[Tensor, Tensor]:
     """Positions and labels of a flat array's voxels whose label is wanted; on a GPU, of all its voxels."""
     if not labels.is_cpu:
-        return torch.arange(len(labels), device=labels.device), labels.int()
+        return torch.arange(len(labels), device=labels.device), labels.to(torch.int32, copy=True)
     ids, starts, lengths = _runs(labels.numpy())
     keep = np.flatnonzero(wanted[ids := ids.astype(np.int32)])
     ids, starts, lengths = ids[keep], starts[keep], lengths[keep]

@@ -67,7 +67,7 @@ class Equalise(Filter):
         low, high = image.aminmax()
         levels = low + (high - low) * unit_range(below.float())
         for part in slabs(result):
-            result[part] = look_up(levels, result[part].long())
+            result[part] = look_up(levels, result[part])
         return result
 
 

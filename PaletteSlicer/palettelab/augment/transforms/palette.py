@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 from palettelab.augment.foreground import Foreground
-from palettelab.augment.label_map import LabelMap, coordinates, label_count
+from palettelab.augment.label_map import LabelMap, label_count
 from palettelab.augment.partition import Partition
 from palettelab.augment.regions import MOST_CELLS, MOST_CLUSTERS
 from palettelab.augment.transform import (
@@ -25,7 +25,16 @@ from palettelab.augment.transform import (
     pick,
 )
 from palettelab.tensors.blur import blur_
-from palettelab.tensors.primitives import gaussian_noise, look_up, new_volume, send, slabs, sum_by
+from palettelab.tensors.primitives import (
+    coordinates,
+    gaussian_noise,
+    look_up,
+    map_by,
+    new_volume,
+    send,
+    slabs,
+    sum_by,
+)
 from palettelab.tensors.runs import find_labels, merge_runs
 
 LABEL_PIECES = 6
@@ -108,10 +117,10 @@ class RegionFill(Intensity):
         texture, table = self.fill(volume, partition, drawn)
         painted = new_volume(volume.shape, volume)
         for part in slabs(volume):
-            regions = partition.regions.in_slab(volume[part], part)
-            _map(texture[part], regions, table, out=painted[part]).mul_(foreground.mask(volume[part]))
+            filled = _map(texture[part], partition.regions[part], table, out=painted[part])
+            filled.mul_(foreground.mask(volume[part]))
         if show := context.on_stage:
-            regions, tissue = partition.regions.in_slab(volume, slice(None)), foreground.mask(volume)
+            regions, tissue = partition.regions, foreground.mask(volume)
             show("clusters", ((regions // MOST_CELLS + 1) * tissue).byte().view(image.shape))
             show("cells", ((regions + 1) * tissue).byte().view(image.shape))
             show("fill", painted.clone().view(image.shape))
@@ -173,7 +182,7 @@ class Palette(RegionFill):
         spared = (chances >= self.label_p) | (voxels < self.smallest_label)
         table = torch.complex(levels - gains * means, gains).masked_fill_(spared, 1j)
         for part, positions, ids, values in pieces:
-            painted[part].put_(positions, _map(values, ids.long(), table, out=values))
+            painted[part].view(-1).scatter_(0, positions, _map(values, ids, table, out=values))
 
 
 class FlatFill(Palette):
@@ -220,15 +229,13 @@ class NoiseFill(RegionFill):
             classes = regions.classes(ids)
             voxels = positions + part.start * labels.stride(0)
             index = _nearest_seed(seeds, classes, voxels, labels.shape).add_(classes, alpha=MOST_CELLS)
-            noise = canvas.texture[part].take(positions)
+            noise, flat = look_up(canvas.texture[part].view(-1), positions), painted[part].view(-1)
             refilled = _map(noise, index, table, out=noise)
-            painted[part].put_(positions, refilled.where(chosen.take(classes), painted[part].take(positions)))
+            flat.scatter_(0, positions, refilled.where(look_up(chosen, classes), look_up(flat, positions)))
 
 
 def _map(values: Tensor, index: Tensor, table: Tensor, out: Tensor) -> Tensor:
-    """Clipped affine maps. The table holds `offset + slope * 1j`, so that one look-up fetches both."""
-    maps = look_up(table, index)
-    return torch.addcmul(maps.real, maps.imag, values, out=out).clamp_(0, 1)
+    return map_by(table, index, values, out).clamp_(0, 1)
 
 
 def _nearest_seed(seeds: Tensor, classes: Tensor, voxels: Tensor, shape: tuple[int, ...]) -> Tensor:

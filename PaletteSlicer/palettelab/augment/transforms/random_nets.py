@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from palettelab.augment.foreground import Foreground
-from palettelab.augment.label_map import LabelMap, coordinates
+from palettelab.augment.label_map import LabelMap
 from palettelab.augment.nets import Nets
 from palettelab.augment.transform import Context, Intensity, new_seed, pick
 from palettelab.augment.transforms.filters import KernelWidths
 from palettelab.tensors.convolve import LANES, as_3d, as_lanes, convolve, filter_in_lanes
 from palettelab.tensors.curves import TINY
-from palettelab.tensors.primitives import new_volume, send
+from palettelab.tensors.primitives import coordinates, new_volume, send
 from palettelab.tensors.tiles import Tiles
 
 MASK_RADIUS = 2

@@ -1,6 +1,7 @@
 """AugLab's redistribution of intensities around each label's own."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -8,14 +9,24 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from palettelab.augment.label_map import LabelMap, coordinates
+from palettelab.augment.label_map import LabelMap
 from palettelab.augment.transform import Context, Intensity, Ordered, Probability, SizeRange, new_seed
 from palettelab.tensors.curves import follow, restore_, segments, unit_range
-from palettelab.tensors.primitives import new_volume, send, slabs, sum_by
+from palettelab.tensors.primitives import (
+    coordinates,
+    flat_strides,
+    look_up,
+    new_volume,
+    send,
+    slabs,
+    sum_by,
+    worth_visiting,
+)
 
 KNOTS = 1024
 NARROWEST = 0.01
-SAMPLES, FEWEST_SAMPLES, PROBES = 16_384, 64, 16
+SAMPLES, FEWEST_SAMPLES = 16_384, 64
+PROBES, SHARING_PROBES = 16, 128  # steps that count a voxel's neighbours, and voxels that take the same ones
 Depth = Annotated[int, Field(ge=1, le=10)]
 
 
@@ -78,37 +89,43 @@ def label_and_ring_moments(image: Tensor, regions: LabelMap, depth: int) -> Tens
     label, so its weight is one over their number, which a few more steps estimate. The background's ring
     comes from the same steps taken backwards, since few of the background's own would reach a small label.
     """
-    starts = regions.sample(SAMPLES, FEWEST_SAMPLES)
-    inside = image.take(starts)
-    owners = (
-        torch.arange(regions.count, device=image.device)[1:, None].expand(-1, starts.shape[1]).reshape(-1)
-    )
-    starts, rng = starts[1:].view(-1), np.random.default_rng(0)
-    reach = np.minimum(depth, np.array(image.shape) - 1)
-    steps = rng.integers(-reach, reach, (len(starts), image.ndim), endpoint=True)
-    strides, last = np.array(image.stride()), image.numel() - 1
-    ends = (starts + send(steps @ strides, starts)).clamp_(0, last)
+    starts, flat = regions.sample(SAMPLES, FEWEST_SAMPLES), image.view(-1)
+    inside, each, last = look_up(flat, starts), starts.shape[1], len(flat) - 1
+    starts = starts[1:].view(-1)
+    steps, jumps, probes = (send(part, starts) for part in _walks(len(starts), image.shape, depth))
+    owners = torch.arange(1, regions.count, device=image.device).repeat_interleave(each)
+    ends = (starts + jumps).clamp_(0, last)
     landed = regions.classes_at(ends)
     crossed = landed != owners
-    for along, step, length in zip(
-        coordinates(starts, image.shape), send(steps.T, starts), image.shape, strict=True
-    ):
-        crossed &= (along + step >= 0) & (along + step < length)
+    crossings = worth_visiting(crossed)
+    starts, ends, owners, landed, crossed = (
+        look_up(part, crossings) for part in (starts, ends, owners, landed, crossed)
+    )
+    for along, step, length in zip(coordinates(starts, image.shape), steps, image.shape, strict=True):
+        reached = along + look_up(step, crossings)
+        crossed &= reached == reached.clamp(0, length - 1)
 
     voxels, rings = torch.cat([ends, starts]), torch.cat([owners, torch.zeros_like(owners)])
-    probes = (
-        rng.integers(-reach, reach, (len(starts) // 64 + 1, 1, PROBES, image.ndim), endpoint=True) @ strides
-    )
-    probes = send(probes, starts).expand(-1, 128, -1).reshape(-1, PROBES)[: len(voxels)]
-    near = regions.labels.take((probes + voxels[:, None]).clamp_(0, last))
-    neighbours = 1 + (near == regions.values[rings, None].to(near.dtype)).sum(1)
+    probes = probes.index_select(0, torch.cat([crossings, crossings + len(jumps)]) // SHARING_PROBES)
+    near = look_up(regions.labels.view(-1), probes.add_(voxels[:, None]).clamp_(0, last))
+    neighbours = 1 + near.eq_(regions.values[rings, None].to(near.dtype)).sum(1)
     weights = (
         torch.cat([crossed, crossed & (landed == 0)]) * regions.sizes[owners].repeat(2).double() / neighbours
     )
-    values = image.take(voxels).double()
+    values = look_up(flat, voxels).double()
     total, first, second = (sum_by(rings, weights * values**power, regions.count) for power in range(3))
     mean, sd = inside.mean(1), inside.std(1, correction=0)
     ring_mean, ring_sd = first / total, (second / total - (first / total) ** 2).clamp(min=0).sqrt()
     return torch.stack(
         [mean, sd, ring_mean.float().where(total > 0, mean), ring_sd.float().where(total > 0, sd)]
     )
+
+
+@lru_cache(maxsize=32)
+def _walks(count: int, shape: tuple[int, ...], depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fixed random steps [axis, count], the same as flat offsets, and flat probes for both their ends."""
+    rng, reach = np.random.default_rng(0), np.minimum(depth, np.array(shape) - 1)
+    strides = flat_strides(shape)
+    steps = rng.integers(-reach, reach, (count, len(shape)), endpoint=True)
+    probes = rng.integers(-reach, reach, (2 * count // SHARING_PROBES + 1, PROBES, len(shape)), endpoint=True)
+    return steps.T.copy(), steps @ strides, probes @ strides

@@ -14,7 +14,7 @@ from palettelab.augment.label_map import LabelMap
 from palettelab.augment.mixture import binned, histograms, likeliest_components
 from palettelab.augment.transform import Context, Intensity, Ordered, Probability, new_seed
 from palettelab.tensors.curves import power_, standardise_, unit_range
-from palettelab.tensors.primitives import gaussian_noise, look_up, send, slabs
+from palettelab.tensors.primitives import gaussian_noise, map_by, send, slabs
 from palettelab.tensors.separable import along_axes, blurring, resizing, stretching
 
 MOST_COMPONENTS = 16
@@ -109,8 +109,7 @@ class SynthSeg(Intensity):
             indices = [classes[part] for part in slabs(image)]
         painted = gaussian_noise(image, drawn.noise_seed)
         for part, index in zip(slabs(image), indices, strict=True):
-            gaussian = look_up(table, index.long())
-            torch.addcmul(gaussian.real, gaussian.imag, painted[part], out=painted[part])
+            map_by(table, index, painted[part], out=painted[part])
         return painted
 
 
