@@ -12,6 +12,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "PaletteSlicer"))
 
 from palettelab.files.atomic import staged_files
+from palettelab.files.default_recipes import VARIANT_RECIPE
 from palettelab.files.variant_names import VariantNames, choose_seeds
 from PaletteSlicerLib import Batch
 from PaletteSlicerLib.BackendClient import BackendClient
@@ -24,7 +25,7 @@ def parseArguments() -> argparse.Namespace:
     parser.add_argument("image", type=Path, help="the scan, in any format that Slicer reads")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="its labels or segmentation")
-    parser.add_argument("--recipe", default="palette", metavar="NAME|FILE")
+    parser.add_argument("--recipe", default=VARIANT_RECIPE, metavar="NAME|FILE")
     parser.add_argument("-n", "--count", type=int)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--no-blur", action="store_true")

@@ -10,6 +10,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from palettelab.files.default_recipes import VARIANT_RECIPE
 from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, failure, scratchFolder
 from PaletteSlicerLib.Controls import messageOf
 from PaletteSlicerLib.SceneBridge import exportSegmentation, exportStamp, exportVolume, importVolume
@@ -25,7 +26,7 @@ class PreviewRequest:
 
     volume: Any
     segmentation: Any = None
-    recipe: str = "palette"
+    recipe: str = VARIANT_RECIPE
     count: int = 3
     seed: int = 0
     blur: bool = True

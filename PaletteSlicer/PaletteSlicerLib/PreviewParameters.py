@@ -8,6 +8,7 @@ from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
+from palettelab.files.default_recipes import VARIANT_RECIPE
 from PaletteSlicerLib.PreviewGrid import MOST_VARIANTS
 from PaletteSlicerLib.PreviewLogic import PreviewRequest
 
@@ -27,7 +28,7 @@ class PreviewParameters:
 
     volume: vtkMRMLScalarVolumeNode
     segmentation: vtkMRMLSegmentationNode
-    recipe: str = "palette"
+    recipe: str = VARIANT_RECIPE
     edits: str = "{}"
     show: Show = Show.SEEDS
     others: str = "noise-fill synthseg-em gin"

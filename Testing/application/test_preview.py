@@ -9,6 +9,7 @@ import pytest
 from palettelab.augment.recipes import RECIPES, find_recipe
 from palettelab.augment.transform import Spatial
 from palettelab.augment.transforms import TRANSFORMS
+from palettelab.files.default_recipes import TRAINING_RECIPE
 from palettelab.files.variant_names import STAGES
 from palettelab.texture.export import augment_file
 from phantoms import phantom, save
@@ -31,7 +32,7 @@ def folder(tmp_path_factory):
     (folder / "typo.yaml").write_text("steps: [palete]")
     names = sorted(TRANSFORMS.keys() - {"call"}, key=lambda name: not issubclass(TRANSFORMS[name], Spatial))
     (folder / "everything.yaml").write_text(json.dumps({"steps": [*names, {"call": "absent.step"}]}))
-    (folder / "recipes.json").write_text(json.dumps(["auglab+palette", *RECIPES]))
+    (folder / "recipes.json").write_text(json.dumps([TRAINING_RECIPE, *RECIPES]))
     for recipe in ("auglab+palette", "noise-fill", "gin", str(folder / "by-hand.yaml")):
         augment_file(scan, folder / "cli", labels=mask, recipe=recipe, count=1)
     return folder

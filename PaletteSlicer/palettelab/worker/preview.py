@@ -9,6 +9,7 @@ from palettelab.augment.built_in import BUILT_IN
 from palettelab.augment.editing import describe, edited
 from palettelab.augment.recipes import find_recipe
 from palettelab.data.volume import Volume
+from palettelab.files.default_recipes import TRAINING_RECIPE, VARIANT_RECIPE
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
 from palettelab.tensors.primitives import from_array
@@ -22,9 +23,11 @@ _warm: dict[str, Source] = {}
 
 
 def recipes(request: Message) -> Iterator[Message]:
-    """What each named recipe is, with PALETTE first."""
-    first = {"palette": "", "auglab+palette": "PALETTE on top of AugLab: the default for training"}
-    yield {"event": "done", "recipes": first | {name: entry.about for name, entry in BUILT_IN.items()}}
+    """What each named recipe is, with the defaults first."""
+    about = dict.fromkeys((VARIANT_RECIPE, TRAINING_RECIPE), "")
+    about |= {name: entry.about for name, entry in BUILT_IN.items()}
+    about[TRAINING_RECIPE] = f"The default for training. {about[TRAINING_RECIPE]}".strip()
+    yield {"event": "done", "recipes": about}
 
 
 def recipe(request: Message) -> Iterator[Message]:
