@@ -180,9 +180,15 @@ def test_regions_with_an_ignore_label_train_in_workers_that_draw_apart(root, mon
         made.on_train_end()
     for ours, theirs in zip(batches[0]["target"], validation["target"], strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-    assert batches[0]["target"][0].any(dim=(0, 2, 3, 4)).tolist() == [True] * 3
-    assert len({patch.numpy().tobytes() for batch in batches for patch in batch["data"]}) == 16
-    assert all(made.configuration_manager.use_mask_for_norm) and not batches[0]["data"][..., 0, 0, 0].any()
+    patches = torch.cat([batch["data"] for batch in batches])
+    targets = torch.cat([batch["target"][0] for batch in batches]).bool()
+    assert targets.any(dim=(0, 2, 3, 4)).tolist() == [True] * 3
+    assert len({patch.numpy().tobytes() for patch in patches}) == 16
+    # Noise leaves zeros only where nnU-Net's mask ends: on unlabelled voxels outside the head, which every
+    # patch has somewhere. Ignored voxels count as inside.
+    outside = (patches == 0).all(1)
+    assert all(made.configuration_manager.use_mask_for_norm) and outside.flatten(1).any(1).all()
+    assert not (outside & targets.any(1)).any()
 
 
 def test_a_call_step_finds_its_module_beside_the_recipe(root):

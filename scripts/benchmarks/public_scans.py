@@ -1,0 +1,69 @@
+"""The methods and NGF beside their peers, on public scans of other kinds than the simulated head."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from inputs import Batch
+from measures import ngf_sides
+from methods import auglab_sides, palette_sides, synthseg_sides
+from timing import Work, milliseconds, print_header, print_row
+from torch.nn import functional
+
+import palettelab as pl
+from palettelab.augment.resample import resize
+
+DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data"))
+CT, CHAOS, IXI = "ct_samples/totalsegmentator/ct", "chaos_t2/Dataset038_CHAOST2", "sub-IXI132/anat/sub-IXI132"
+PATIENCE = 1.5  # seconds for one cell
+
+
+def race_public_scans(draws: int) -> None:
+    """A cell is our time, and how many times as long the peer takes."""
+    if not DATA.is_dir():
+        return print(f"\nThe public scans are left out: {DATA} is missing. Set PALETTELAB_TEST_DATA.")
+    print_header("Input", "Voxels", "Labels", "PALETTE", "AugLab", "SynthSeg with EM", "NGF")
+    for batch in public_batches():
+        times = (milliseconds(sides, draws, PATIENCE) for sides in contests(batch))
+        shape = " × ".join(map(str, batch.images.shape[2:]))
+        cells = (f"{ours:.1f} ms, {peer / ours:.1f}×" for ours, peer in times)
+        print_row(batch.title, shape, str(len(batch.labels.unique()) - 1), *cells)
+
+
+def contests(batch: Batch) -> list[tuple[Work, Work]]:
+    normalised = replace(batch, images=pl.normalise(batch.images[0, 0])[None, None])
+    variant = pl.recipe("palette")(batch.images, batch.labels, seed=0)[0]
+    return [
+        palette_sides(batch),
+        auglab_sides(normalised),
+        synthseg_sides(normalised),
+        ngf_sides(batch.images[0, 0].numpy(), variant[0, 0].numpy()),
+    ]
+
+
+def public_batches() -> Iterator[Batch]:
+    """Each scan as it is stored, and enlarged to about the size at which such scans are acquired."""
+    ct = _read("CT", CT, f"{CT}_labels")
+    thick = _read("thick slices", f"{CHAOS}/imagesTr/chaos_01_0000", f"{CHAOS}/labelsTr/chaos_01")
+    dense = _read("dense labels", f"ixi_t1/{IXI}_T1w", f"ixi_t1/derivatives/labels/{IXI}_dseg")
+    middle = [volume[..., volume.shape[-1] // 2].contiguous() for volume in (thick.images, thick.labels)]
+    flat = Batch("2-D", *middle, thick.spacing[:2])
+    for batch, factors in ((ct, (1.5, 1.5, 1.5)), (thick, (3, 3, 1)), (dense, (2, 2, 2)), (flat, (4, 4))):
+        yield batch
+        yield _enlarged(batch, np.array(factors))
+
+
+def _read(title: str, *names: str) -> Batch:
+    scan, mask = (pl.read(DATA / f"{name}.nii.gz").in_ras() for name in names)
+    arrays = np.array(scan.array, np.float32, order="C"), np.array(mask.array, np.uint8, order="C")
+    return Batch(title, *(torch.from_numpy(array)[None, None] for array in arrays), scan.spacing)
+
+
+def _enlarged(batch: Batch, factors: np.ndarray) -> Batch:
+    shape = (batch.images.shape[2:] * factors).astype(int).tolist()
+    labels = functional.interpolate(batch.labels, shape, mode="nearest-exact")
+    images = resize(batch.images[0, 0], shape)[None, None]
+    return Batch(f"{batch.title}, enlarged", images, labels, tuple(batch.spacing / factors))
