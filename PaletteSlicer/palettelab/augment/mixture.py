@@ -16,7 +16,7 @@ RANGE_SAMPLES, FEWEST_SAMPLES = 24_000, 128
 
 def binned(image: Tensor, regions: LabelMap) -> Iterator[Tensor]:
     """Slab by slab, `class * BINS + bin`, where each class's bins span its own intensities."""
-    sample = image.take(regions.sample(RANGE_SAMPLES, FEWEST_SAMPLES))
+    sample = look_up(image.view(-1), regions.sample(RANGE_SAMPLES, FEWEST_SAMPLES))
     low, high = robust_range(sample, sample)
     table = torch.complex(low, (BINS / (high - low)).where(high - low > 1e-30, 0))
     for part in slabs(image):

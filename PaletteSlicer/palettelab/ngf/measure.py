@@ -11,6 +11,7 @@ from torch.nn import functional
 from palettelab.files import UserError
 from palettelab.metrics.labelmaps import Box, bounding_box
 from palettelab.ngf.roi import standard_roi
+from palettelab.tensors.curves import moments
 from palettelab.tensors.primitives import finite, from_array, new_volume, slabs
 
 EPSILON = 1e-5
@@ -34,10 +35,10 @@ class Texture:
         # NGF does not depend on the order of the axes, so work in the order that the voxels lie in memory.
         self._reversed = isinstance(source, np.ndarray) and source.flags.f_contiguous
         self._source = self._tensor(source)
-        if not math.isfinite(variance := _variance(self._source)):
+        if not math.isfinite(sd := float(moments(self._source)[1])):
             self._source = finite(self._source)
-            variance = _variance(self._source)
-        self._variance = variance or 1.0
+            sd = float(moments(self._source)[1])
+        self._variance = sd**2 or 1.0
         roi = standard_roi(self._source.cpu().numpy(), ct)
         self._roi = torch.from_numpy(roi.view(np.uint8)).to(self._source.device)
         self.roi_voxels = int(np.count_nonzero(roi))
@@ -98,11 +99,6 @@ class Texture:
         return (tensor.permute(*reversed(range(tensor.ndim))) if self._reversed else tensor).contiguous()
 
 
-def _variance(image: Tensor) -> float:
-    flat = image.view(-1)
-    return abs(float(flat.dot(flat) / len(flat) - flat.mean() ** 2))
-
-
 def _spatial_shape(image: Image) -> tuple[int, ...]:
     if not isinstance(image, Image):
         raise UserError("NGF takes arrays or tensors. For a volume, pass its `.array`.")
@@ -125,16 +121,17 @@ def _sobel(image: Tensor, box: Box) -> list[Tensor]:
     gradients = []
     for direction in range(image.ndim):
         # Differences come first: they are exact where the image is nearly flat, and NGF is touchy there.
-        gradient = _shifted(padded, direction, 2, 2) - _shifted(padded, direction, 0, 2)
+        gradient = _shifted(padded, direction, 2) - _shifted(padded, direction, 0)
         for axis in range(image.ndim):
-            for _ in range(2 * (axis != direction)):  # two sums of neighbours make [1, 2, 1]
-                gradient = _shifted(gradient, axis, 0, 1) + _shifted(gradient, axis, 1, 1)
+            if axis != direction:
+                before, centre, after = (_shifted(gradient, axis, start) for start in range(3))
+                gradient = (before + after).add_(centre, alpha=2)
         gradients.append(gradient)
     return gradients
 
 
-def _shifted(tensor: Tensor, axis: int, start: int, lost: int) -> Tensor:
-    return tensor.narrow(axis, start, tensor.shape[axis] - lost)
+def _shifted(tensor: Tensor, axis: int, start: int) -> Tensor:
+    return tensor.narrow(axis, start, tensor.shape[axis] - 2)
 
 
 def _dot(first: list[Tensor], second: list[Tensor], plus: float) -> Tensor:

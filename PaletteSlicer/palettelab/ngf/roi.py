@@ -1,9 +1,10 @@
 """The standard region over which NGF is averaged."""
 
-import math
 from itertools import product
 
 import numpy as np
+
+from palettelab.tensors.primitives import flat_strides
 
 AIR_HU = -500
 EROSIONS = 3
@@ -32,7 +33,8 @@ def _is_z_scored(values: np.ndarray) -> bool:
 def _percentile_99(values: np.ndarray, sample: np.ndarray) -> float:
     """NumPy's percentile, from the few values that the sample shows to be near the top."""
     rank = 0.99 * (values.size - 1)
-    top = values[np.flatnonzero(values >= np.percentile(sample, 98.6, method="lower"))]
+    nearly = int(0.986 * (sample.size - 1))
+    top = values[np.flatnonzero(values >= np.partition(sample, nearly)[nearly])]
     below = int(rank) - (values.size - top.size)
     if not 0 <= below < top.size - 1:
         return float(np.percentile(values, 99))
@@ -44,7 +46,7 @@ def _erode(mask: np.ndarray) -> np.ndarray:
     """Uses up `mask`. Beyond the array is background, and an axis that erosion would empty is skipped."""
     axes = [axis for axis, length in enumerate(mask.shape) if length > 2 * EROSIONS]
     # Flat shifts are the fastest. What wraps round a row's end lands in the margin, which is cleared.
-    strides = [math.prod(mask.shape[axis + 1 :]) for axis in axes]
+    strides = flat_strides(mask.shape)[axes].tolist()
     # Two buffers take turns, since fresh memory costs more than the work.
     core, spare, length = mask.reshape(-1), np.empty(mask.size, bool), mask.size
     for stride, shift in product(strides, (1, 2, 3)):  # windows of 2, 4 and then 7 voxels

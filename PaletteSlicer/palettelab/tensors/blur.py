@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,13 @@ def blur_(volume: Tensor, sigmas: Sequence[float], radius: float = math.inf) -> 
     if waiting:
         torch.mul(waiting[1], scale, out=volume[waiting[0]])
     return volume
+
+
+def gaussian_kernel(sigma: float, radius: float = math.inf) -> np.ndarray:
+    """The taps that `blur_` uses, with a sum of 1."""
+    half = _half_kernel(sigma, radius)
+    kernel = np.array([*half[:0:-1], *half])
+    return kernel / kernel.sum()
 
 
 def _half_kernel(sigma: float, farthest: float) -> list[float]:

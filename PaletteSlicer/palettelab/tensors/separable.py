@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from palettelab.tensors.blur import REACH
+from palettelab.tensors.blur import gaussian_kernel
 from palettelab.tensors.primitives import new_volume, send, slabs
 
 BAND = 32  # outputs along the last axis that share one dense product
@@ -65,11 +65,9 @@ def stretching(new: int, old: int) -> Taps:
 
 def blurring(positions: np.ndarray, length: int, sigma: float) -> Taps:
     """Reads a Gaussian blur of an axis at whole `positions`, reflecting at its ends."""
-    radius = int(REACH * sigma)
-    shifts = np.arange(-radius, radius + 1)
-    kernel = np.exp(-0.5 * (shifts / sigma) ** 2)
-    sources = np.pad(np.arange(length), radius, "symmetric")[positions[:, None] + shifts + radius]
-    return Taps(sources, np.tile(kernel / kernel.sum(), (len(sources), 1)))
+    kernel = gaussian_kernel(sigma)
+    padded = np.pad(np.arange(length), len(kernel) // 2, "symmetric")
+    return Taps(padded[positions[:, None] + np.arange(len(kernel))], np.tile(kernel, (len(positions), 1)))
 
 
 def _mix_rows(volume: Tensor, axis: int, taps: Taps) -> Tensor:

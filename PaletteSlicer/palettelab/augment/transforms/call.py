@@ -4,7 +4,6 @@ import ast
 import hashlib
 import inspect
 import pkgutil
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -19,6 +18,7 @@ import torch
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from torch import Tensor
 
+from palettelab.augment.foreign import as_tensor, run_monai, run_torchio, seeded, takes
 from palettelab.augment.transform import Context, Transform
 from palettelab.files import UserError
 
@@ -99,9 +99,9 @@ class Call(Transform):
     ) -> tuple[Tensor, Tensor | None]:
         """One sample [C, *space] and its labels [1, *space]. The code gets copies, on the CPU."""
         mask = torch.zeros_like(image[:1], dtype=torch.uint8) if labels is None else labels
-        with _seeded(seed % 2**32), self._blamed("failed"):
+        with seeded(seed % 2**32), self._blamed("failed"):
             made, moved = self._run(image.cpu().clone(), mask.cpu().clone(), seed % 2**32, context)
-            made, moved = map(_as_tensor, (made, moved))
+            made, moved = map(as_tensor, (made, moved))
         if made.shape != image.shape or moved.shape != mask.shape:
             raise UserError(
                 f"The step '{self.path}' changed the shape {list(image.shape)} to {list(made.shape)}."
@@ -119,15 +119,15 @@ class Call(Transform):
         }
         affine = np.diag([*context.spacing, 1, 1][:4])
         if self._derives_from("torchio."):
-            return _run_torchio(target(**arguments) if is_class else target, image, labels, affine)
+            return run_torchio(target(**arguments) if is_class else target, image, labels, affine)
         if self._derives_from("monai.transforms", "MapTransform"):
-            return _run_monai(target, arguments, image, labels, seed, self.moves_voxels)
+            return run_monai(target, arguments, image, labels, seed, self.moves_voxels)
         if self.moves_voxels and not self.moves:
             raise UserError(f"it would leave the labels behind. Use its dictionary form, {self.path}d")
         work = target(**arguments) if is_class else partial(target, **arguments)
         if hasattr(work, "set_random_state"):
             work.set_random_state(seed)
-        result = work(image, labels=labels) if _takes(work, "labels") else work(image)
+        result = work(image, labels=labels) if takes(work, "labels") else work(image)
         if isinstance(result, tuple) != self.moves:
             raise UserError(
                 "it must return (image, labels) with `moves: true`, and otherwise the image alone"
@@ -148,51 +148,6 @@ class Call(Transform):
             raise UserError(f"The step '{self.path}' {fault}: {cause.rstrip('.')}.") from error
 
 
-def _run_torchio(transform: Any, image: Tensor, labels: Tensor, affine: np.ndarray) -> tuple[Tensor, Tensor]:
-    import torchio
-
-    volumes = [part if part.ndim == 4 else part[..., None] for part in (image, labels)]
-    made = transform(
-        torchio.Subject(
-            image=torchio.ScalarImage(tensor=volumes[0], affine=affine),
-            labels=torchio.LabelMap(tensor=volumes[1], affine=affine),
-        )
-    )
-    new_image, new_labels = (
-        made[key].data if image.ndim == 4 else made[key].data[..., 0] for key in ("image", "labels")
-    )
-    return new_image, new_labels
-
-
-def _run_monai(
-    kind: Any, arguments: dict[str, Any], image: Tensor, labels: Tensor, seed: int, moves: bool
-) -> tuple[Tensor, Tensor]:
-    arguments = {**arguments, "keys": ("image", "labels") if moves else "image"}
-    if moves and _takes(kind, "mode"):  # interpolating labels would invent new ones
-        default = inspect.signature(kind).parameters["mode"].default
-        if default in ("bilinear", "area", "nearest"):
-            arguments["mode"] = (arguments.get("mode", default), "nearest")
-    transform = kind(**arguments)
-    if hasattr(transform, "set_random_state"):
-        transform.set_random_state(seed)
-    made = transform({"image": image, "labels": labels})
-    return made["image"], made["labels"]
-
-
-def _as_tensor(result: Any) -> Tensor:
-    if not isinstance(result, Tensor | np.ndarray):
-        raise UserError(f"it returned {type(result).__name__}, not a tensor or an array")
-    return (
-        result.detach().as_subclass(Tensor) if isinstance(result, Tensor) else torch.from_numpy(result.copy())
-    )
-
-
-def _takes(work: Any, parameter: str) -> bool:
-    with suppress(ValueError):  # compiled functions have no signature
-        return parameter in inspect.signature(getattr(work, "forward", work)).parameters
-    return False
-
-
 def _typed(given: Any) -> Any:
     """Recipe files are read as text, and here no model says which values are numbers or truths."""
     if isinstance(given, dict):
@@ -204,18 +159,3 @@ def _typed(given: Any) -> Any:
             value = ast.literal_eval(_TRUTHS.get(given.lower(), given))
             return _typed(value) if isinstance(value, tuple) else value
     return given
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators that other code draws from, and puts them back afterwards."""
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
