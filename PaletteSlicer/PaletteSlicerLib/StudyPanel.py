@@ -11,8 +11,9 @@ from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrappe
 
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import file_name, read_text
+from palettelab.files.documents import file_name
 from palettelab.files.job import STUDY_FILE, Standing, stop_job
+from palettelab.files.text import read_text
 from PaletteSlicerLib.BackendClient import Listener, Message
 from PaletteSlicerLib.Controls import messageOf, onPathChanged, pathIn, say
 from PaletteSlicerLib.Panel import Panel

@@ -11,6 +11,8 @@ from palettelab.data.label_names import add_segment_names
 from palettelab.data.volume import Volume, read_labels, write
 from palettelab.formats.segments import Segment, label_names
 from palettelab.review.folders import folder_worklist
+from palettelab.segment.evaluate import evaluate
+from palettelab.segment.evaluate_folder import evaluate_folder
 from PaletteSlicerLib.ReviewImages import loadCase
 
 GRID = np.diag([2.0, 1, 3, 1])
@@ -124,3 +126,25 @@ def test_the_public_overlapping_file_equals_its_layers(public_data):
     layers, masks = sitk.GetArrayFromImage(sitk.ReadImage(str(path))).T, masks_of(read_labels(path))
     assert np.array_equal(masks["overlapping sphere"], layers[1] == 1)
     assert np.array_equal(masks["right lung"], layers[0] == 5) and (layers[0] * layers[1]).any()
+
+
+def test_two_single_segments_are_paired_whatever_their_names(tmp_path, caplog):
+    for folder in ("ours", "true"):
+        (tmp_path / folder).mkdir()
+    ours = save_segments(tmp_path / "ours/a.seg.nrrd", GRID, {"lesion": (3, box(2, 6))})
+    true = save_segments(tmp_path / "true/a.seg.nrrd", GRID, {"Segment_1": (1, box(2, 6))})
+    for rows in (evaluate(ours, true), evaluate_folder(ours.parent, true.parent)):
+        assert [(row["label"], row["label_name"], row["dice"]) for row in rows] == [(1, "Segment_1", 1)]
+    assert "'lesion', is scored as 'Segment_1'" in caplog.text
+
+    # Where the cohort knows the name as another structure, finding it there is a mistake.
+    save_segments(tmp_path / "true/b.seg.nrrd", GRID, {"lesion": (3, box(1, 4))})
+    rows = evaluate_folder(ours.parent, true.parent, missing="skip")
+    assert [row["outcome"] for row in rows] == ["missed", "false-positive"]
+
+
+def test_files_with_no_label_in_common_are_told_so(tmp_path, caplog):
+    write(ours := tmp_path / "a.nii", Volume(box(2, 6).astype(np.uint8) * 255, GRID))
+    true = save_segments(tmp_path / "b.seg.nrrd", GRID, {"liver": (1, box(2, 6))})
+    assert [row["dice"] for row in evaluate(ours, true)] == [0, None]
+    assert f"{ours} has the labels 255, and {true} has 1 liver. They have none in common" in caplog.text

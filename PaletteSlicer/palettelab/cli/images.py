@@ -7,6 +7,7 @@ import typer
 
 from palettelab.cli.console import number, print_json, showing_progress
 from palettelab.cli.options import Device, Json, Output, Recipe, app
+from palettelab.files.default_recipes import VARIANT_RECIPE
 
 
 @app.command()
@@ -16,7 +17,7 @@ def augment(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Its labels, which most recipes use.")
     ] = None,
-    recipe: Recipe = "palette",
+    recipe: Recipe = VARIANT_RECIPE,
     count: Annotated[
         int | None, typer.Option("-n", "--count", min=1, help="How many: 4, or as many as a record has.")
     ] = None,

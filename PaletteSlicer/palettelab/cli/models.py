@@ -7,6 +7,7 @@ import typer
 
 from palettelab.cli.console import print_json, showing_progress
 from palettelab.cli.options import Cohort, Device, Json, Recipe, Seed, app
+from palettelab.files.default_recipes import TRAINING_RECIPE
 
 
 @app.command()
@@ -41,7 +42,7 @@ def train(
     contrast: Annotated[
         str | None, typer.Option(help="The one to train on, if there are several; or channels, as FLAIR+T1w.")
     ] = None,
-    recipe: Recipe = "auglab+palette",
+    recipe: Recipe = TRAINING_RECIPE,
     budget: Annotated[
         str | None, typer.Option(help="brief, quick (CPU default), full (GPU default), published.")
     ] = None,

@@ -7,6 +7,7 @@ import typer
 
 import palettelab
 from palettelab.cli.early import small_images, sound_yaml
+from palettelab.files import UserError
 
 app = typer.Typer(
     add_completion=False,
@@ -31,7 +32,19 @@ Recipe = Annotated[
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random draw.")]
+Jobs = Annotated[int | None, typer.Option(min=1, max=256, help="Processes at once on this machine.")]
+Site = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="SITE.yaml", help="Submit to the Slurm cluster that this describes.", callback=sound_yaml
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def require_one_place(site: Path | None, device: str, jobs: int | None) -> None:
+    if site and (jobs or device != "auto"):
+        raise UserError(f"{site}: a site file sets the devices and jobs, so leave out --device and --jobs.")
 
 
 def _show_version(asked: bool) -> None:

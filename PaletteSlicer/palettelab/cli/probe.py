@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from palettelab.cli.console import showing_progress
-from palettelab.cli.early import small_images, sound_yaml
-from palettelab.cli.options import Json, Output, app
+from palettelab.cli.early import small_images
+from palettelab.cli.options import Jobs, Json, Output, Site, app, require_one_place
 from palettelab.cli.outcomes import exit_with_answer, print_submitted
-from palettelab.files import UserError
 
 
 @app.command()
@@ -20,10 +19,8 @@ def probe(
     ],
     output: Output,
     device: Annotated[str, typer.Option(help="For the encoders: auto, cpu, or cuda:0,cuda:1.")] = "auto",
-    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes at once.")] = None,
-    site: Annotated[
-        Path | None, typer.Option(metavar="SITE.yaml", help="Submit to this Slurm site.", callback=sound_yaml)
-    ] = None,
+    jobs: Jobs = None,
+    site: Site = None,
     json: Json = False,
 ) -> None:
     """Test whether encoders' features predict better than reference features.
@@ -32,8 +29,7 @@ def probe(
     """
     from palettelab.probe.engine import run_probe, submit_probe
 
-    if site and (jobs or device != "auto"):
-        raise UserError(f"{site}: with a site file, leave out --device and --jobs.")
+    require_one_place(site, device, jobs)
     if site:
         return print_submitted(submit_probe(probe_file, output, site), output, json)
     with showing_progress() as progress:

@@ -9,6 +9,7 @@ from palettelab.cli.console import print_json
 from palettelab.cli.options import Json, app
 from palettelab.files import UserError
 from palettelab.files.atomic import write_new
+from palettelab.files.default_recipes import TRAINING_RECIPE
 
 
 @app.command()
@@ -39,7 +40,8 @@ def recipes(
             )
         print(*(f"{key:<15}{entry.about}" for key, entry in BUILT_IN.items()), sep="\n")
         return print(
-            "\nJoin names with +, as in auglab+palette (the default of train) or ct-rotate+ct-shift."
+            "\nJoin names with +, as in auglab+palette or ct-rotate+ct-shift. "
+            f"The default of train is {TRAINING_RECIPE}."
         )
     recipe = find_recipe(name, to_run=False)
     recipe = recipe.flattened() if flat else recipe

@@ -10,9 +10,8 @@ import typer
 from palettelab.cli.compare import print_answer
 from palettelab.cli.console import print_json, showing_progress
 from palettelab.cli.early import small_images, sound_yaml
-from palettelab.cli.options import Cohort, Device, Json, Output, Seed, app
+from palettelab.cli.options import Cohort, Device, Jobs, Json, Output, Seed, Site, app, require_one_place
 from palettelab.cli.outcomes import exit_with_answer, print_submitted
-from palettelab.files import UserError
 
 if TYPE_CHECKING:
     from palettelab.study.estimate import Estimate
@@ -30,13 +29,8 @@ def study(
     device: Annotated[
         str, typer.Option(help="auto (every GPU, or else the CPU), cpu, or cuda:0,cuda:1.")
     ] = "auto",
-    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once on this machine.")] = None,
-    site: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="SITE.yaml", help="Submit to the Slurm cluster that this describes.", callback=sound_yaml
-        ),
-    ] = None,
+    jobs: Jobs = None,
+    site: Site = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the runs, with their cost.")] = False,
     json: Json = False,
 ) -> None:
@@ -44,8 +38,7 @@ def study(
 
     Run it again to resume. Exits with 1 if some runs failed. Example: palettelab study study.yaml -o results
     """
-    if site and (jobs or device != "auto"):
-        raise UserError(f"{site}: a site file sets the devices and jobs, so leave out --device and --jobs.")
+    require_one_place(site, device, jobs)
     if dry_run:
         from palettelab.study.estimate import estimate_study
 

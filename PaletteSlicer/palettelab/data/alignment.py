@@ -34,7 +34,8 @@ class _Binned:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         values = _at(self.volume, points)
-        return np.where(np.isfinite(values), np.searchsorted(self.edges, values), -1)
+        bins = (values > self.edges[:, None]).view(np.int8).sum(0, np.int8)  # far quicker than a search
+        return np.where(np.isfinite(values), bins, np.int16(-1))
 
 
 def misregistration(image: Volume, other: Volume, labels: Volume) -> str | None:
@@ -53,16 +54,18 @@ def misregistration(image: Volume, other: Volume, labels: Volume) -> str | None:
         """On the points that both placements have, so that neither wins by leaving some out."""
         moved = moving.at(places)
         both = (fixed >= 0) & (unmoved >= 0) & (moved >= 0)
-        if both.sum() < POINTS / 5:
+        if np.count_nonzero(both) < POINTS / 5:
             return 0.0
-        before, after = (_information(fixed[both], bins[both]) for bins in (unmoved, moved))
+        before, after = (_information((fixed * BINS + bins)[both]) for bins in (unmoved, moved))
         return (after - before) / max(before, WEAK)
 
     shift, best = np.zeros((3, 1)), 0.0
-    for step in (step for step in STEPS_MM for _ in range(2)):
-        trials = [shift + sign * step * axis[:, None] for axis, sign in product(np.eye(3), (1, -1))]
-        gains = [gain(points + trial) for trial in trials]
-        if max(gains) > best:
+    for step in STEPS_MM:
+        for _ in range(2):
+            trials = [shift + sign * step * axis[:, None] for axis, sign in product(np.eye(3), (1, -1))]
+            gains = [gain(points + trial) for trial in trials]
+            if max(gains) <= best:
+                break
             shift, best = trials[int(np.argmax(gains))], max(gains)
     least = np.maximum(LEAST_MM, LEAST_VOXELS * np.maximum(image.spacing, other.spacing))
     shifted = best if (np.abs(shift[:, 0]) >= least).any() else 0.0
@@ -87,12 +90,12 @@ def _moved(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _at(volume: Volume, points: np.ndarray) -> np.ndarray:
     """The nearest voxels, and NaN outside."""
-    indices = np.rint(_moved(np.linalg.inv(volume.affine), points)).astype(int)
-    clipped = indices.clip(0, np.subtract(volume.array.shape, 1)[:, None])
-    return np.where((clipped == indices).all(axis=0), volume.array[tuple(clipped)], np.nan)
+    indices = np.rint(_moved(np.linalg.inv(volume.affine), points)).astype(np.int64)
+    inside = (indices.view(np.uint64) < np.array(volume.array.shape, np.uint64)[:, None]).all(axis=0)
+    return np.where(inside, volume.array[tuple(indices * inside)], np.nan)
 
 
-def _information(first: np.ndarray, second: np.ndarray) -> float:
-    joint = np.bincount(first * BINS + second, minlength=BINS**2).reshape(BINS, BINS) / len(first)
+def _information(pairs: np.ndarray) -> float:
+    joint = np.bincount(pairs, minlength=BINS**2).reshape(BINS, BINS) / len(pairs)
     apart, seen = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
     return float((joint[seen] * np.log(joint[seen] / apart[seen])).sum())

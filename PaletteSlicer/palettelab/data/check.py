@@ -24,6 +24,7 @@ from palettelab.data.splits import read_splits
 from palettelab.data.volume import Volume, read, read_labels
 from palettelab.files import UserError
 from palettelab.files.images import image_files
+from palettelab.formats.streams import in_file_order
 from palettelab.metrics.labelmaps import is_label, label_values
 
 log = logging.getLogger(__name__)
@@ -238,7 +239,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 def _digest(facts: Iterable[object], volume: Volume) -> str:
     array = volume.in_ras().array
     digest = hashlib.sha256(repr((list(map(str, facts)), array.shape)).encode())
-    digest.update(np.ascontiguousarray(array.T).data)
+    digest.update(in_file_order(array).T.data)
     return digest.hexdigest()
 
 

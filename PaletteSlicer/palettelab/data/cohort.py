@@ -38,15 +38,18 @@ class Scan:
 
     def load(self) -> tuple[Volume, Volume]:
         """The image, and its labels on the same grid."""
+        image = read(self.image)
+        return image, self.labels_on(image)
+
+    def labels_on(self, grid: Volume) -> Volume:
         if self.labels is None:
             raise UserError(f"{self.image}: this scan has no labels.")
-        image = read(self.image)
-        labels = labels_onto(read_labels(self.labels), image, LABELS_MAY_LOSE)
+        labels = labels_onto(read_labels(self.labels), grid, LABELS_MAY_LOSE)
         if self.mapping:
             table = np.zeros(LARGEST_LABEL + 1, int)
             table[[old for old, _ in self.mapping]] = [new for _, new in self.mapping]
             labels = replace(labels, array=as_labels(table, labels.name)[labels.array])
-        return image, labels
+        return labels
 
     def with_channels(self, image: Volume) -> list[Volume]:
         """The image, and the further channels on its grid."""

@@ -8,12 +8,12 @@ import nibabel as nib
 import numpy as np
 from nibabel import orientations
 
-from palettelab.files.images import IMAGE_ENDINGS as IMAGE_ENDINGS
 from palettelab.files.images import is_segmentation
 from palettelab.formats import open_image, read_image, read_label_image
 from palettelab.formats.nifti import write_nifti
 from palettelab.formats.seg_nrrd import write_segmentation
 from palettelab.formats.segments import Segment
+from palettelab.formats.streams import created, in_file_order
 
 _RAS = orientations.axcodes2ornt("RAS")
 
@@ -59,6 +59,12 @@ def read_labels(path: Path) -> Volume:
     return Volume(**vars(read_label_image(path)), name=str(path))
 
 
+def read_grid(path: Path) -> Volume:
+    """Zeros that take no memory, on the grid that the image's header gives."""
+    stored = open_image(path)
+    return Volume(np.broadcast_to(np.uint8(0), stored.shape), stored.affine, str(path))
+
+
 def count_volumes(path: Path) -> int:
     """How many a file holds, by its header."""
     return open_image(path).count
@@ -69,7 +75,8 @@ def write(path: Path, volume: Volume, description: bytes = b"") -> None:
     if is_segmentation(path):
         write_segmentation(path, volume.array, volume.affine, volume.segments)
     elif volume.header:
-        nib.save(_with_header(volume, volume.header, description), path)
+        with created(path) as stream:
+            _with_header(volume, volume.header, description).to_stream(stream)
     else:
         write_nifti(path, volume.array, volume.affine, description)
 
@@ -79,5 +86,5 @@ def _with_header(volume: Volume, stored: bytes, description: bytes) -> nib.Nifti
     header = kind.header_class(stored, check=False)
     header["cal_min"] = header["cal_max"] = header["intent_code"] = header["vox_offset"] = 0
     header["magic"], header["descrip"] = header.single_magic, description
-    array = volume.array.reshape(header.get_data_shape()[:3], order="F")
+    array = in_file_order(volume.array).reshape(header.get_data_shape()[:3], order="F")
     return kind(array, None, header, dtype=array.dtype)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from palettelab.files.documents import image_stem
 from palettelab.files.errors import UserError
+from palettelab.files.images import image_stem
 
 
 def channels_named(name: str, channels: Sequence[str]) -> list[str]:

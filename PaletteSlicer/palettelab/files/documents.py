@@ -1,4 +1,4 @@
-"""Text files, and the JSON documents that carry a format version."""
+"""The JSON documents that carry a format version, and files' names and digests."""
 
 import hashlib
 import json
@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from palettelab.files.errors import UserError
-from palettelab.files.images import image_stem as image_stem
 from palettelab.files.text import parse_json
-from palettelab.files.text import read_text as read_text
 
 FORMAT_VERSIONS = {
     "model": 3,
@@ -46,7 +44,10 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_name(text: str) -> str:

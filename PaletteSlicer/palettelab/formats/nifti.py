@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2, placed where Slicer places them."""
 
-import gzip
 import logging
 import math
 import struct
@@ -18,6 +17,7 @@ from palettelab.formats.stored import (
     read_block,
     require_within_limit,
 )
+from palettelab.formats.streams import created, in_file_order
 
 log = logging.getLogger(__name__)
 # Each field's offset and layout in NIfTI-1 and in NIfTI-2, by the size of the header.
@@ -110,8 +110,9 @@ def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray, description: 
     for name, values in fields.items():
         offset, layout = _FIELDS[name][348]
         struct.pack_into(f"<{layout}", header, offset, *values)
-    data = bytes(header) + array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes("F")
-    path.write_bytes(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
+    with created(path) as stream:
+        stream.write(header)
+        stream.write(in_file_order(array.astype(array.dtype.newbyteorder("<"), copy=False)).ravel("F").data)
 
 
 def is_sheared(affine: np.ndarray) -> bool:

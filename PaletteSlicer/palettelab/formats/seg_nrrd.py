@@ -1,6 +1,5 @@
 """Slicer's segmentation files: a NRRD with a layer along its first axis, and the segments in its header."""
 
-import gzip
 import re
 from collections.abc import Sequence
 from itertools import count, takewhile
@@ -10,6 +9,7 @@ import numpy as np
 
 from palettelab.formats.segments import VALUE_TAG, Segment, flatten, is_flat, overlap, segment_colour
 from palettelab.formats.stored import LPS, Image, PastLimit, StoredImage, naming_damage, require_within_limit
+from palettelab.formats.streams import gzipping, in_file_order
 from palettelab.metrics.labelmaps import LARGEST_LABEL, as_labels, bounding_box
 
 _GEOMETRY = "Reference image geometry"
@@ -46,7 +46,7 @@ def write_segmentation(
     path: Path, labels: np.ndarray, affine: np.ndarray, segments: Sequence[Segment]
 ) -> None:
     """Segments share one layer or, if any overlap, have one each."""
-    apart = overlap(segments)
+    apart, labels = overlap(segments), in_file_order(labels)
     dtype = np.dtype("u1" if max((segment.value for segment in segments), default=0) < 256 else "<u2")
     layers = [np.isin(labels, one.members) * dtype.type(one.value) for one in segments] if apart else [labels]
     vectors = [f"({','.join(map(repr, column))})" for column in (LPS @ affine)[:3].T.tolist()]
@@ -84,7 +84,10 @@ def write_segmentation(
         }
         lines += [f"Segment{index}_{key}:={value}" for key, value in fields.items()]
     voxels = np.stack([layer.T for layer in layers], -1, dtype=dtype, casting="unsafe")
-    path.write_bytes("\n".join([*lines, "\n"]).encode() + gzip.compress(voxels.tobytes(), 1, mtime=0))
+    with path.open("wb") as file:
+        file.write("\n".join([*lines, "\n"]).encode())
+        with gzipping(file) as stream:
+            stream.write(voxels.ravel().data)
 
 
 def _extent(shape: Sequence[int]) -> list[int]:

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from palettelab.files import UserError
 from palettelab.files.images import split_volume
 from palettelab.formats.segments import Segment
+from palettelab.formats.streams import DeflateError, is_gzip, opened
 
 MOST_VOXELS = 2**30
 LPS = np.diag([-1.0, -1, 1, 1])  # to RAS, and back
@@ -102,12 +102,8 @@ def naming_damage(file: Path) -> Iterator[None]:
         raise
     except (EOFError, struct.error):
         raise UserError(f"{file}: the file is damaged: it is cut short. Copy or export it again.") from None
-    except (gzip.BadGzipFile, zlib.error, ValueError) as error:
+    except (gzip.BadGzipFile, DeflateError, zlib.error, ValueError) as error:
         raise UserError(f"{file}: the file is damaged or is not an image ({error}).") from None
-
-
-def opened(file: Path) -> BufferedIOBase:
-    return gzip.open(file) if _is_gzip(file) else file.open("rb")
 
 
 def first_bytes(file: Path, count: int) -> bytes:
@@ -122,7 +118,7 @@ def read_block(
     size = math.prod(shape) * dtype.itemsize
     end = start + count * size
     # Deflate shrinks by a factor of 1032 at most, so a header that promises more needs no memory to refute.
-    if file.stat().st_size * (1032 if _is_gzip(file) else 1) < end:
+    if file.stat().st_size * (1032 if is_gzip(file) else 1) < end:
         raise EOFError
     data = np.empty(size * len(which), np.uint8)
     with opened(file) as stream:
@@ -136,7 +132,3 @@ def read_block(
     if not dtype.isnative:
         array.byteswap(inplace=True)
     return array.reshape((*shape, len(which)), order="F")
-
-
-def _is_gzip(file: Path) -> bool:
-    return file.suffix.lower() in (".gz", ".mgz")

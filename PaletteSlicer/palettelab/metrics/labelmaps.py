@@ -42,7 +42,7 @@ def bounding_box(array: np.ndarray) -> Box | None:
     """The slices around all non-zero values, or None if there are none."""
     box: list[slice] = []
     while array.ndim:
-        used = np.flatnonzero(array.reshape(len(array), -1).max(axis=1))
+        used = np.flatnonzero(array.max(axis=tuple(range(1, array.ndim))))
         if not len(used):
             return None
         box.append(slice(used[0], used[-1] + 1))
@@ -61,4 +61,5 @@ def enclosing(boxes: Iterable[Box], margin: int = 0) -> Box:
 def label_values(labels: np.ndarray) -> list[int]:
     """The non-zero values present, in order."""
     flat = labels.ravel(order="K")
-    return np.flatnonzero(np.bincount(flat[flat != 0])).tolist()
+    starts = np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])  # of runs, which are few
+    return np.flatnonzero(np.bincount(starts[starts != 0])).tolist()

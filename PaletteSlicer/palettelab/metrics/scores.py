@@ -80,6 +80,8 @@ def score(
         raise UserError(f"The prediction has shape {predicted.shape}, but the reference has {shape}.")
     if steps.shape != (true.ndim,) or not (steps > 0).all():
         raise UserError(f"The spacing must be {true.ndim} positive numbers, not {spacing}.")
+    if true.size == 1:
+        raise UserError("One voxel is not an image, and has no surface to score.")
     if hd95 not in HD95_DEFINITIONS:
         raise UserError(f"No HD95 definition is named '{hd95}'. {suggest(hd95, HD95_DEFINITIONS)}")
     if not 0 <= tolerance < np.inf:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from palettelab.metrics.distances import directed_distances
+
 HD95_DEFINITIONS = {
     "max-directed": "the larger of the two directed 95th percentiles",
     "pooled": "the 95th percentile of both directions pooled",
@@ -47,18 +49,6 @@ def surface(mask: np.ndarray) -> np.ndarray:
     return edge
 
 
-def directed_distances(source: np.ndarray, target: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Millimetres from each voxel of one surface to the nearest of another, in no particular order."""
-    apart = _points(source & ~target, spacing)
-    distances = np.zeros(np.count_nonzero(source))
-    if len(apart):
-        from scipy.spatial import KDTree
-
-        tree = KDTree(_points(target, spacing), leafsize=24, balanced_tree=False, compact_nodes=False)
-        distances[: len(apart)] = tree.query(apart, workers=-1 if len(apart) > 4000 else 1)[0]
-    return distances
-
-
 def _routes(
     ours: np.ndarray, theirs: np.ndarray, ignored: np.ndarray | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -79,7 +69,3 @@ def _routes(
         for one, other in ((0, 1), (1, 0))
         if seen[one].any()
     ] or plain
-
-
-def _points(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape)) * spacing

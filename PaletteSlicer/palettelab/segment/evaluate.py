@@ -15,9 +15,10 @@ from palettelab.files import UserError
 from palettelab.files.predictions import PROBABILITIES, probability_file
 from palettelab.formats import segments_in
 from palettelab.formats.segments import label_names, match_by_name, overlap, regions_of, renumbered
-from palettelab.metrics import score
+from palettelab.metrics import Score, score
 from palettelab.metrics.labelmaps import is_label, label_values
 from palettelab.review.overlays import mapped
+from palettelab.segment.matching import listed
 
 log = logging.getLogger(__name__)
 
@@ -27,20 +28,37 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """Compare in world space, on the reference's grid. The options are those of `score`."""
     true = read_labels(reference)
-    predicted = read_aligned(prediction, true, options.get("ignore"))
+    predicted = read_aligned(prediction, true, options.get("ignore"), len(true.segments) == 1)
     regions = options.get("regions") or (regions_of(true.segments) if overlap(true.segments) else {})
     options["regions"] = unions(regions, label_names(true.segments), predicted, true)
     keys = regions or (label_values(true.array) if has_probabilities(prediction) else ())
     maps = probability_maps(prediction, keys, predicted)
     records = score(predicted.array, true.array, true.spacing, hd95=hd95, probabilities=maps, **options)
     names: Mapping[Any, str] = label_names(predicted.segments) | label_names(true.segments)
+    _warn_if_disjoint(records, names, prediction, reference)
     return [{**one, "label_name": names.get(one["label"], "")} if names else dict(one) for one in records]
 
 
-def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> Volume:
+def _warn_if_disjoint(
+    records: list[Score], names: Mapping[Any, str], prediction: Path, reference: Path
+) -> None:
+    def labels(outcome: str) -> str:
+        found = [one["label"] for one in records if one["outcome"] == outcome]
+        return listed([f"{label} {names.get(label, '')}".strip() for label in found])
+
+    if labels("false-positive") and labels("missed") and not labels("found"):
+        log.warning(
+            "%s has the labels %s, and %s has %s. They have none in common, so Dice is 0. "
+            "Give each structure the same value in both or, in .seg.nrrd files, the same name.",
+            *(prediction, labels("false-positive"), reference, labels("missed")),
+        )
+
+
+def read_aligned(prediction: Path, true: Volume, ignore: int | None, one_structure: bool) -> Volume:
     """The predicted labels on the reference's grid. Each must cover all of the other's labels.
 
     Where both have named segments, the prediction's get the values that their names have in the reference.
+    If the references know only one structure, a prediction's only segment is that, whatever its name.
     """
     predicted = read_labels(prediction)
     aligned = labels_onto(predicted, true)
@@ -48,6 +66,10 @@ def read_aligned(prediction: Path, true: Volume, ignore: int | None) -> Volume:
         require_within(replace(true, array=(true.array > 0) & ~is_label(true.array, ignore)), predicted)
         log.warning("%s is not on the grid of %s; aligned in world space.", prediction, true.name)
     table = match_by_name(predicted.segments, true.segments)
+    if one_structure and not table and len(predicted.segments) == len(true.segments) == 1:
+        [ours], [theirs] = predicted.segments, true.segments
+        log.warning("The only predicted segment, '%s', is scored as '%s'.", ours.name, theirs.name)
+        table = {ours.value: theirs.value}
     if all(old == new for old, new in table.items()):
         return aligned
     array = mapped(aligned.array, list(table.items()))

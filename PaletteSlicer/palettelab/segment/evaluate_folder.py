@@ -15,7 +15,7 @@ from palettelab.data.channels import channel_names, stack_channels
 from palettelab.data.cohort import Cohort, Scan, name_scans
 from palettelab.data.label_names import add_segment_names
 from palettelab.data.layouts import read_cohort
-from palettelab.data.volume import read_labels
+from palettelab.data.volume import read_grid, read_labels
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
 from palettelab.files.images import image_stem
@@ -100,14 +100,14 @@ class _Scorer:
     options: dict[str, Any]
 
     def __call__(self, scan: Scan, prediction: Path | None) -> list[Score]:
-        true = read_labels(scan.image) if scan.image == scan.labels else scan.load()[1]
+        true = read_labels(scan.image) if scan.image == scan.labels else scan.labels_on(read_grid(scan.image))
         options = {"labels": self.labels, "ignore": self.ignore, **self.options}
         maps: Mapping[Any, np.ndarray]
         if prediction is None:
             predicted = np.zeros_like(true.array)
             maps = dict.fromkeys(self.mapped, predicted)
         else:
-            aligned = read_aligned(prediction, true, self.ignore)
+            aligned = read_aligned(prediction, true, self.ignore, len(self.labels) == 1)
             predicted = aligned.array
             options["regions"] = unions(options["regions"], self.labels, aligned, true)
             maps = probability_maps(prediction, self.mapped, aligned)

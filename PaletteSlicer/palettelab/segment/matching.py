@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from palettelab.data.cohort import Scan
-from palettelab.data.volume import IMAGE_ENDINGS
 from palettelab.files import UserError
-from palettelab.files.documents import image_stem
+from palettelab.files.images import IMAGE_ENDINGS, image_stem
 from palettelab.files.predictions import PROBABILITIES
 from palettelab.files.tables import spelling
 

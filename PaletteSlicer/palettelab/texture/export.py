@@ -12,11 +12,13 @@ from palettelab.data.grids import require_same_grid
 from palettelab.data.volume import read, read_labels, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
+from palettelab.files.default_recipes import VARIANT_RECIPE
 from palettelab.files.images import NIFTI, image_files
 from palettelab.files.overwrites import require_no_strangers
 from palettelab.files.progress import Progress, silent
 from palettelab.files.variant_names import VariantNames, choose_seeds
 from palettelab.formats import open_image
+from palettelab.formats.streams import in_file_order
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
 from palettelab.texture.sheet import Sheet
@@ -31,7 +33,7 @@ def augment_file(
     output: Path,
     *,
     labels: Path | None = None,
-    recipe: str = "palette",
+    recipe: str = VARIANT_RECIPE,
     count: int | None = None,
     seed: int | None = None,
     blur: bool = True,
@@ -93,7 +95,7 @@ def ngf_of_files(source: Path, variant: Path, map_file: Path | None = None) -> d
     texture = Texture(original.in_ras().array)
     similarity = texture.compare(changed.in_ras().array, with_map=map_file is not None)
     if map_file and similarity.map is not None:
-        mark = b"NGF map of the scan %08x" % zlib.crc32(original.array.tobytes("F"))
+        mark = b"NGF map of the scan %08x" % zlib.crc32(in_file_order(original.array).T.data)
         inputs = [*image_files(source), *image_files(variant)]
         with staged_files(map_file.parent, inputs) as stage:
             write(stage / map_file.name, original.with_ras_array(similarity.map.numpy()), mark)

@@ -18,6 +18,7 @@ from palettelab.data.grids import labels_onto
 from palettelab.data.label_names import left_right_pairs
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
+from palettelab.files.default_recipes import VARIANT_RECIPE
 from palettelab.metrics.labelmaps import as_labels, label_values
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
@@ -124,7 +125,7 @@ def variant(
     volume: Volume,
     labels: Volume | None = None,
     *,
-    recipe: str | PathLike[str] | Pipeline = "palette",
+    recipe: str | PathLike[str] | Pipeline = VARIANT_RECIPE,
     seed: int = 0,
     blur: bool = True,
     training: bool = False,

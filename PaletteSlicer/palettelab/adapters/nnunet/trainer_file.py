@@ -9,7 +9,7 @@ from textwrap import indent
 from palettelab.augment.recipes import find_recipe
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import read_text
+from palettelab.files.text import read_text
 
 TEMPLATE = '''"""Written by `palettelab nnunet`. nnU-Net finds it when nnUNet_extTrainer names this folder."""
 
