@@ -7,6 +7,7 @@ folder, for longer than the demo does, and without the last subject, whose other
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgba
@@ -75,7 +76,7 @@ def _plane(labels: np.ndarray) -> Plane:
     return Plane.through((labels == 3) & (ventricles > ventricles.max() / 2), (1, 1, 1))
 
 
-def _text(figure: Figure, x: float, y: float, text: str, **style: str | float) -> None:
+def _text(figure: Figure, x: float, y: float, text: str, **style: Any) -> None:
     figure.text(x / WIDTH, y / HEIGHT, text, **{"ha": "center", "color": "white", **style})
 
 
