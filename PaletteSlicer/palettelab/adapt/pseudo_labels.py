@@ -30,8 +30,12 @@ class Labeller(Model):
     def of(cls, model: Model, function: Callable[[Tensor], Tensor]) -> "Labeller":
         return cls(model.card, model.network, model.device, function)
 
-    def logits(self, images: Tensor) -> Tensor:
+    def features(self, images: Tensor) -> Tensor:
         return self.function(images)
+
+    def head(self, features: Tensor) -> Tensor:
+        """Its features are logits already."""
+        return features.clone()
 
 
 def probabilities_of(logits: Tensor, plan: Plan) -> Tensor:

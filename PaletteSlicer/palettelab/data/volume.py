@@ -1,6 +1,7 @@
 """A scan or label map in memory, and its file."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -37,14 +38,20 @@ class Volume:
 
     def in_ras(self) -> "Volume":
         """A view whose axes run closest to right, anterior and superior."""
-        order = orientations.io_orientation(self.affine)
-        affine = self.affine @ orientations.inv_ornt_aff(order, self.array.shape)
-        return Volume(orientations.apply_orientation(self.array, order), affine, self.name)
+        order, to_own = _turn(tuple(self.affine.flat), self.array.shape)
+        return Volume(orientations.apply_orientation(self.array, order), self.affine @ to_own, self.name)
 
     def with_ras_array(self, array: np.ndarray) -> "Volume":
         """An array laid out like `in_ras()`, put back on this volume's own grid."""
         order = orientations.ornt_transform(_RAS, orientations.io_orientation(self.affine))
         return replace(self, array=orientations.apply_orientation(array, order))
+
+
+@lru_cache(maxsize=64)
+def _turn(affine: tuple[float, ...], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The orientation, and the map from indices in RAS order to the grid's own. It is asked for often."""
+    order = orientations.io_orientation(np.reshape(affine, (4, 4)))
+    return order, orientations.inv_ornt_aff(order, shape)
 
 
 def read(path: str | PathLike[str]) -> Volume:

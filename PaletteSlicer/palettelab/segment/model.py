@@ -112,11 +112,22 @@ class Model:
     device: torch.device
 
     def logits(self, images: torch.Tensor) -> torch.Tensor:
+        return torch.stack([self.head(one) for one in self.features(images)])
+
+    def features(self, images: torch.Tensor) -> torch.Tensor:
         """A wide U-Net predicts in reduced precision on a CPU that is built for it, as any does on a GPU."""
+        images = images.to(memory_format=self.network.layout)
         if self._reduced:
-            return self._reduced(images.bfloat16()).float()
+            return self._reduced.decode(images.bfloat16())[0]
         with mixed_precision(self.device):
-            return self.network(images).float()
+            return self.network.decode(images)[0]
+
+    def head(self, features: torch.Tensor) -> torch.Tensor:
+        """Logits [outputs, *space] of any part of one image's features, so that all need not be held."""
+        weight, bias = self.network.head.weight.flatten(1), self.network.head.bias
+        assert bias is not None
+        voxels = features.movedim(0, -1).reshape(-1, len(features)).float()
+        return torch.addmm(bias[:, None], weight, voxels.T).view(-1, *features.shape[1:])
 
     @cached_property
     def _reduced(self) -> Segmenter | None:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from palettelab.augment.resample import cut_patch
 from palettelab.segment.model import Model
+from palettelab.tensors.primitives import slabs
 
 OVERLAP = 0.5
 WINDOW_SIGMA = 1 / 8  # of the patch
@@ -46,7 +47,7 @@ def sliding_window(
     large = plan.outputs * min(patch[0], shape[0]) * shape[1] * shape[2] >= HALF_PRECISION_FROM
     ahead, blocks = deque(pairwise(edges)), deque[tuple[int, int, Tensor]]()
     windows = list(product(*axes))
-    for (first, second, third), probabilities in _windows(model, image, windows, across, patch):
+    for (first, second, third), features in _windows(model, image, windows, across, patch):
         advance(1 / len(windows))
         while blocks and blocks[0][1] <= first.inside.start:
             yield blocks.popleft()[2]
@@ -55,11 +56,15 @@ def sliding_window(
             size, kind = (stop - start, plan.outputs, *shape[1:]), torch.half if large else torch.float
             blocks.append((start, stop, image.new_zeros(size, dtype=kind)))
         within = (slice(s.inside.start - s.corner, s.inside.stop - s.corner) for s in (first, second, third))
+        features = features[(slice(None), *within)]
         weights = first.weights[:, None, None] * second.weights[:, None] * third.weights
-        weighted = probabilities[(slice(None), *within)].mul_(weights).transpose(0, 1)
-        for start, stop, block in blocks:
-            rows = weighted[start - first.inside.start : stop - first.inside.start]
-            block[:, :, second.inside, third.inside] += rows
+        for start, _, block in blocks:
+            sums, offset = block[:, :, second.inside, third.inside], start - first.inside.start
+            for part in slabs(sums):  # with many labels, a window's outputs are far larger than the cache
+                rows = slice(part.start + offset, part.stop + offset)
+                logits = model.head(features[:, rows])
+                probabilities = logits.sigmoid_() if plan.regions else logits.softmax(0)
+                sums[part].addcmul_(probabilities.transpose(0, 1), weights[rows, None])
     while blocks:
         yield blocks.popleft()[2]
 
@@ -74,9 +79,8 @@ def _windows(
         images = torch.stack(
             [cut_patch(image, at, patch, None, image.device, fill=plan.fill) for at in corners]
         )
-        logits = model.logits(images if across is None else images.squeeze(across + 2))
-        logits = logits.contiguous().view(len(group), -1, *patch)
-        yield from zip(group, logits.sigmoid_() if plan.regions else logits.softmax(1), strict=True)
+        features = model.features(images if across is None else images.squeeze(across + 2))
+        yield from zip(group, features if across is None else features.unsqueeze(across + 2), strict=True)
 
 
 def _spans(length: int, side: int, overlap: float, device: torch.device) -> list[_Span]:

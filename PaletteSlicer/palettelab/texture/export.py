@@ -58,9 +58,9 @@ def augment_file(
         **source.describe(pipeline),
         "variants": [],
     }
-    contact_sheet = Sheet(source)
+    contact_sheet = Sheet(source) if sheet else None
     inputs = {file.resolve() for path in (image, labels) if path for file in image_files(path)}
-    # Compressing takes longer than synthesising, so it runs in threads, a few files behind.
+    # Compressing runs in threads, a few files behind.
     with staged_files(output, inputs) as stage, ThreadPoolExecutor(WRITERS) as pool:
         writes: list[Future[None]] = []
         for done, variant in enumerate(source.variants(pipeline, seeds, maps or sheet, stages), 1):
@@ -73,9 +73,10 @@ def augment_file(
             while len(writes) > (WRITERS if done < len(seeds) else 0):
                 writes.pop(0).result()
             summary["variants"].append({"seed": variant.seed, "ngf": variant.ngf, **files})
-            contact_sheet.add(variant)
+            if contact_sheet:
+                contact_sheet.add(variant)
             progress("Making variants", done / len(seeds))
-        if sheet:
+        if contact_sheet:
             (stage / names.sheet).write_bytes(contact_sheet.png())
         again = names.are_of(output, summary)
         names.write_records(stage, summary)

@@ -6,32 +6,33 @@ from palettelab.data.volume import Volume
 from palettelab.report.slices import Plane, Tile
 from palettelab.texture.variants import Source, Variant
 
-COLUMNS = 6
 MOST_VARIANTS = 23
 
 
 class Sheet:
     """Keeps one slice of each variant: the one with most labels, or else the middle one."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, title: str = "Source") -> None:
         interest = np.zeros(source.ras.array.shape, bool) if source.labels is None else source.labels
         self._plane = Plane.through(interest, source.ras.spacing)
-        self._images = [self._tile("Source", source.volume)]
+        self._images = [self._tile(title, source.volume)]
         self._maps: list[Tile | None] = [None]
 
     def add(self, variant: Variant) -> None:
         if variant.ngf_map and len(self._images) <= MOST_VARIANTS:
-            mean = "no mean" if variant.ngf is None else f"{variant.ngf:.2f}"
-            self._images.append(self._tile(f"Seed {variant.seed}", variant.image))
-            self._maps.append(self._tile(f"NGF {mean}", variant.ngf_map, is_ngf=True))
+            self.add_as(f"Seed {variant.seed}", variant)
 
-    def png(self) -> bytes:
+    def add_as(self, title: str, variant: Variant) -> None:
+        mean = "no mean" if variant.ngf is None else f"{variant.ngf:.2f}"
+        self._images.append(self._tile(title, variant.image))
+        self._maps.append(variant.ngf_map and self._tile(f"NGF {mean}", variant.ngf_map, is_ngf=True))
+
+    def png(self, columns: int = 6, **look: float) -> bytes:
         from palettelab.report.figures import tile_sheet
 
-        starts = range(0, len(self._images), COLUMNS)
-        return tile_sheet(
-            [row[start : start + COLUMNS] for start in starts for row in (self._images, self._maps)]
-        )
+        starts = range(0, len(self._images), columns)
+        rows = [row[start : start + columns] for start in starts for row in (self._images, self._maps)]
+        return tile_sheet(rows, **look)
 
     def _tile(self, title: str, volume: Volume, is_ngf: bool = False) -> Tile:
         return Tile(title, self._plane.cut(volume.in_ras().array), self._plane.aspect, is_ngf)

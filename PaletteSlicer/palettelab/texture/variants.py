@@ -19,6 +19,7 @@ from palettelab.data.label_names import left_right_pairs
 from palettelab.data.volume import Volume
 from palettelab.files import UserError
 from palettelab.files.default_recipes import VARIANT_RECIPE
+from palettelab.formats.streams import in_file_order
 from palettelab.metrics.labelmaps import as_labels, label_values
 from palettelab.ngf.measure import Texture
 from palettelab.tensors.device import choose_device
@@ -52,9 +53,8 @@ class Source:
         self.labels = self._labels = None
         if labels is not None:
             self.labels = labels_onto(labels, self.ras, LABELS_MAY_LOSE).array
-            ordered = np.array(
-                self.labels, np.uint8 if self.labels.dtype == np.uint8 else np.int32, order="C"
-            )
+            kind = np.uint8 if self.labels.dtype == np.uint8 else np.int32
+            ordered = np.array(in_file_order(self.labels.T).T, kind, order="C")
             self._labels = torch.from_numpy(ordered).to(device)[None, None]
         self.texture, self._unit = Texture(self._image), tissue_sd(self._image[0, 0])
 

@@ -1,6 +1,5 @@
 """Each scan under one preprocessing: where its result is, and the work that puts it there."""
 
-import hashlib
 import json
 import logging
 import os
@@ -16,7 +15,7 @@ from palettelab.data.cohort import Scan
 from palettelab.data.volume import Volume, write
 from palettelab.files import UserError
 from palettelab.files.atomic import staged_files
-from palettelab.files.documents import read_json
+from palettelab.files.documents import file_digest, read_json
 from palettelab.files.images import image_files, image_stem, require_image, split_volume
 from palettelab.files.progress import Progress
 from palettelab.probe.preprocess.brain import Brain, read_brain
@@ -73,11 +72,7 @@ class Item:
 
 def digest(paths: Iterable[Path]) -> list[str]:
     """Of the files' bytes, so that a cache outlives a move or a copy of them."""
-    digests = []
-    for path in paths:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digests
+    return list(map(file_digest, paths))
 
 
 def _identity(image: Path | None) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from palettelab.ngf.measure import FEWEST_ROI_VOXELS
-from palettelab.report.wording import count, interval, p_value
+from palettelab.report.wording import count, interval, listed, p_value
 from palettelab.stats.paired import ALPHA, subjects_needed
 from palettelab.stats.scores import POOLED
 from palettelab.stats.texture import compare_recipes, subject_ngf
@@ -102,19 +102,19 @@ class Findings:
         if empty := len(rows := self.variants[self.variants["ngf"].isna()]):
             yield (
                 f"NGF is left empty for {count(empty, 'variant')} of {count(rows['scan'].nunique(), 'scan')} "
-                f"({_some(rows['scan'].unique())}): it needs an ROI of {FEWEST_ROI_VOXELS} voxels."
+                f"({listed(rows['scan'].unique())}): it needs an ROI of {FEWEST_ROI_VOXELS} voxels."
             )
         if bare := [scan.scan for scan in self.scans if not scan.labels]:
             which = "The cohort has no labels"
             if len(bare) < len(self.scans):
-                which = f"There are no labels for {count(len(bare), 'scan')} ({_some(bare)})"
+                which = f"There are no labels for {count(len(bare), 'scan')} ({listed(bare)})"
             yield (
                 f"{which}. Without them, the recipes' label steps do nothing, synthseg paints pure noise, "
                 "and real contrasts are compared over the ROI alone."
             )
         if cropped := [scan.scan for scan in self.scans if scan.labels_cropped]:
             yield (
-                f"The labels of {count(len(cropped), 'scan')} ({_some(cropped)}) reach past the image and "
+                f"The labels of {count(len(cropped), 'scan')} ({listed(cropped)}) reach past the image and "
                 "were cropped to it. To replay those variants, give `augment` labels on the scan's grid."
             )
         if len(self.floors()) > 1:
@@ -122,7 +122,7 @@ class Findings:
         if len(skipped := self.real[self.real["alignment"] == SKIPPED]):
             yield (
                 f"Real contrasts were not compared in {count(len(skipped), 'case')}, as one scan covers "
-                f"under half of the other's ROI (subject {_some(skipped['subject'].unique())})."
+                f"under half of the other's ROI (subject {listed(skipped['subject'].unique())})."
             )
 
     def summary(self) -> dict[str, Any]:
@@ -157,7 +157,3 @@ class Findings:
                     f"difference. That takes {needed} subjects{corrected}."
                 )
                 return
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)

@@ -110,7 +110,7 @@ class Protocol:
             ]
             if strip:
                 ranked = sorted(seeds, key=lambda seed: without[seed - seeds.start] or 0)
-                strip.add(recipe.name, *source.variants(sharp, [ranked[len(ranked) // 2]], True))
+                strip.add_as(recipe.name, *source.variants(sharp, [ranked[len(ranked) // 2]], True))
             advance()
         if strip:
             measured.gallery.append(strip)
