@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import ndimage
+from timing import Work
 from torch import Tensor
 
+from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.resample import resize
 from palettelab.demo.simulate import simulate_subject, template_tissues
 
@@ -19,6 +21,10 @@ class Batch:
     title: str
     images: Tensor
     labels: Tensor
+    spacing: tuple[float, ...] | None = None
+
+    def through(self, recipe: Pipeline) -> Work:
+        return lambda seed: recipe(self.images, self.labels, seed=seed, spacing=self.spacing)
 
 
 def simulated_head() -> tuple[np.ndarray, np.ndarray]:

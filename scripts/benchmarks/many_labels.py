@@ -1,19 +1,17 @@
 """The methods that use labels, with 150 of them beside 2 on the same voxels."""
 
-from functools import partial
-
 import numpy as np
 import torch
-from inputs import Batch, batches
+from inputs import batches
 from scipy.spatial import KDTree
 from timing import milliseconds, print_header, print_row
 from torch import Tensor
 
 import palettelab as pl
-from palettelab.augment.pipeline import Pipeline
 
 RECIPES = ("palette", "noise-fill", "auglab", "synthseg", "synthseg-em", "srcsm")
 MANY = 150
+PATIENCE = 2.0
 
 
 def parcels(image: Tensor) -> Tensor:
@@ -35,10 +33,6 @@ def race_label_counts(image: Tensor, draws: int) -> None:
     for name in RECIPES:
         recipe, cells = pl.recipe(name), []
         for pair in sizes:
-            few, lots = milliseconds([partial(_run, recipe, batch) for batch in pair], draws)
+            few, lots = milliseconds([batch.through(recipe) for batch in pair], draws, PATIENCE)
             cells += [f"{few:.0f} ms", f"{lots:.0f} ms", f"{lots / few:.2f}×"]
         print_row(name, *cells)
-
-
-def _run(recipe: Pipeline, batch: Batch, seed: int) -> None:
-    recipe(batch.images, batch.labels, seed=seed)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import print_race_header, race
+from timing import Work, print_race_header, race
 
 import palettelab as pl
 from palettelab.ngf.measure import Texture
@@ -16,11 +16,15 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "Testing"))
 from references import monai_scores, plain_ngf
 
 
+def ngf_sides(image: np.ndarray, variant: np.ndarray) -> tuple[Work, Work]:
+    return lambda _: Texture(image).compare(variant), lambda _: plain_ngf(image, variant)
+
+
 def race_measures(image: np.ndarray, labels: np.ndarray, spacing: tuple[float, ...]) -> None:
     print_race_header()
     whole = [torch.from_numpy(array)[None, None] for array in (image, labels)]
     variant = pl.recipe("palette")(whole[0], whole[1], seed=0)[0][0, 0].numpy()
-    textures = (lambda _: Texture(image).compare(variant), lambda _: plain_ngf(image, variant))
+    textures = ngf_sides(image, variant)
     race("NGF map and mean (SciPy)", *textures, 10, 15, whole[0])
 
     # A prediction whose errors are a shift of a voxel or two, and a stray island.

@@ -8,6 +8,7 @@ from inputs import Batch
 from smauglab.transforms.gpu.fromSeg import RandomPaletteGPU
 from smauglab_steps import affine, chain, transform_like
 from timing import Work, print_race_header, race
+from torch import Tensor
 
 import palettelab as pl
 from palettelab.augment.pipeline import Pipeline
@@ -15,32 +16,45 @@ from palettelab.augment.pipeline import Pipeline
 GPU_TARGET = 5
 
 
-def race_methods(raw: Sequence[Batch], normalised: Sequence[Batch], draws: int) -> None:
+def race_methods(raw: Sequence[Batch], normalised: Sequence[Batch], draws: int, patience: float) -> None:
     print_race_header()
-    for batch, target in zip(raw, (20, 8), strict=True):
-        _race("PALETTE", pl.recipe("palette"), _palette(batch), batch, target, draws)
-    for batch in normalised:
-        auglab = pl.recipe("auglab", training=True)
-        _race("AugLab", auglab, _same_steps(auglab, batch), batch, 4, draws)
-    for batch in normalised:
-        synthseg = pl.recipe("synthseg-em")
-        _race("SynthSeg with EM", synthseg, _same_steps(synthseg, batch), batch, 4, draws)
+    for method, sides, batches, targets in (
+        ("PALETTE", palette_sides, raw, (20, 8)),
+        ("AugLab", auglab_sides, normalised, (4, 4)),
+        ("SynthSeg with EM", synthseg_sides, normalised, (4, 4)),
+    ):
+        for batch, target in zip(batches, targets, strict=True):
+            tissue = float((batch.images != 0).float().mean())
+            title = f"{method}, {batch.title}, {tissue:.0%} tissue (smauglab)"
+            wanted = target if batch.images.is_cpu else GPU_TARGET
+            race(title, *sides(batch), wanted, draws, batch.images, patience)
 
 
-def _race(method: str, ours: Pipeline, peer: Work, batch: Batch, target: int, draws: int) -> None:
-    title = f"{method}, {batch.title}, {float((batch.images != 0).float().mean()):.0%} tissue (smauglab)"
-    target = target if batch.images.is_cpu else GPU_TARGET
-    race(title, lambda seed: ours(batch.images, batch.labels, seed=seed), peer, target, draws, batch.images)
+def palette_sides(batch: Batch) -> tuple[Work, Work]:
+    theirs, (images, labels) = RandomPaletteGPU(p=1.0), _as_volumes(batch)
+    return batch.through(pl.recipe("palette")), lambda _: theirs.apply_transform(images, {"seg": labels}, {})
 
 
-def _palette(batch: Batch) -> Work:
-    theirs = RandomPaletteGPU(p=1.0)
-    return lambda seed: theirs.apply_transform(batch.images, {"seg": batch.labels}, {})
+def auglab_sides(batch: Batch) -> tuple[Work, Work]:
+    ours = pl.recipe("auglab", training=True)
+    return batch.through(ours), _same_steps(ours, *_as_volumes(batch))
 
 
-def _same_steps(pipeline: Pipeline, batch: Batch) -> Work:
+def synthseg_sides(batch: Batch) -> tuple[Work, Work]:
+    ours = pl.recipe("synthseg-em")
+    return batch.through(ours), _same_steps(ours, *_as_volumes(batch))
+
+
+def _as_volumes(batch: Batch) -> tuple[Tensor, Tensor]:
+    """smauglab takes only volumes, so a slice becomes one that is one voxel thick."""
+    if batch.images.ndim == 5:
+        return batch.images, batch.labels
+    return batch.images[:, :, None], batch.labels[:, :, None]
+
+
+def _same_steps(pipeline: Pipeline, given: Tensor, labels: Tensor) -> Work:
     """For each seed and sample, smauglab runs the very steps that we drew, with one resampling as we do."""
-    images, labels = batch.images.clone(), batch.labels.float()  # its SynthSeg writes into its input
+    images, labels = given.clone(), labels.float()  # its SynthSeg writes into its input
     make = cache(transform_like)
 
     def work(seed: int) -> list[Any]:
@@ -52,7 +66,7 @@ def _same_steps(pipeline: Pipeline, batch: Batch) -> Work:
                 theirs[:2] = [affine(degrees=steps[0].degrees, scale=steps[1].factor)]
             sample = images[index : index + 1], labels[index : index + 1]
             if steps and steps[0].name == "synthseg":
-                sample = sample[0].copy_(batch.images[index]), sample[1]
+                sample = sample[0].copy_(given[index]), sample[1]
             results.append(chain(*theirs)(*sample) if theirs else sample)
         return results
 

@@ -18,19 +18,28 @@ from palettelab.augment.resample import resize
 
 DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data"))
 CT, CHAOS, IXI = "ct_samples/totalsegmentator/ct", "chaos_t2/Dataset038_CHAOST2", "sub-IXI132/anat/sub-IXI132"
+METHODS = ("PALETTE", "AugLab", "SynthSeg with EM", "NGF")
 PATIENCE = 1.5  # seconds for one cell
+FAR_BEHIND = 50  # such a peer would take minutes on the enlarged scan, and is not run there
 
 
 def race_public_scans(draws: int) -> None:
     """A cell is our time, and how many times as long the peer takes."""
     if not DATA.is_dir():
         return print(f"\nThe public scans are left out: {DATA} is missing. Set PALETTELAB_TEST_DATA.")
-    print_header("Input", "Voxels", "Labels", "PALETTE", "AugLab", "SynthSeg with EM", "NGF")
-    for batch in public_batches():
-        times = (milliseconds(sides, draws, PATIENCE) for sides in contests(batch))
-        shape = " × ".join(map(str, batch.images.shape[2:]))
-        cells = (f"{ours:.1f} ms, {peer / ours:.1f}×" for ours, peer in times)
-        print_row(batch.title, shape, str(len(batch.labels.unique()) - 1), *cells)
+    print_header("Input", "Voxels", "Labels", *METHODS)
+    for sizes in public_batches():
+        # smauglab's filters refuse a single slice.
+        without_peer = {"AugLab"} if sizes[0].images.ndim == 4 else set()
+        for batch in sizes:
+            cells = []
+            for name, sides in zip(METHODS, contests(batch), strict=True):
+                ours, *peer = milliseconds(sides[:1] if name in without_peer else sides, draws, PATIENCE)
+                cells.append(f"{ours:.1f} ms" + "".join(f", {time / ours:.1f}×" for time in peer))
+                if peer and peer[0] > FAR_BEHIND * ours:
+                    without_peer.add(name)
+            shape = " × ".join(map(str, batch.images.shape[2:]))
+            print_row(batch.title, shape, str(len(batch.labels.unique()) - 1), *cells)
 
 
 def contests(batch: Batch) -> list[tuple[Work, Work]]:
@@ -44,16 +53,15 @@ def contests(batch: Batch) -> list[tuple[Work, Work]]:
     ]
 
 
-def public_batches() -> Iterator[Batch]:
-    """Each scan as it is stored, and enlarged to about the size at which such scans are acquired."""
+def public_batches() -> Iterator[tuple[Batch, Batch]]:
+    """Each scan as it is stored, and enlarged."""
     ct = _read("CT", CT, f"{CT}_labels")
     thick = _read("thick slices", f"{CHAOS}/imagesTr/chaos_01_0000", f"{CHAOS}/labelsTr/chaos_01")
     dense = _read("dense labels", f"ixi_t1/{IXI}_T1w", f"ixi_t1/derivatives/labels/{IXI}_dseg")
     middle = [volume[..., volume.shape[-1] // 2].contiguous() for volume in (thick.images, thick.labels)]
     flat = Batch("2-D", *middle, thick.spacing[:2])
     for batch, factors in ((ct, (1.5, 1.5, 1.5)), (thick, (3, 3, 1)), (dense, (2, 2, 2)), (flat, (4, 4))):
-        yield batch
-        yield _enlarged(batch, np.array(factors))
+        yield batch, _enlarged(batch, np.array(factors))
 
 
 def _read(title: str, *names: str) -> Batch:

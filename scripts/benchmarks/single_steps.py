@@ -61,13 +61,13 @@ SMAUGLAB_ON_CPU: dict[str, Any] = {
 }
 
 
-def race_steps(batches: Sequence[Batch], draws: int) -> None:
+def race_steps(names: Sequence[str], batches: Sequence[Batch], draws: int) -> None:
     """On one sample, which is what MONAI and TorchIO take. Spatial steps move the labels too."""
     titles = ("whole volume", "one patch")
     print_header(
         "Step", *(f"{column}, {title}" for title in titles for column in ("Ours", "Fastest peer", "Ratio"))
     )
-    for name in TRANSFORMS:
+    for name in names:
         if peers := _peers(name):
             print_row(name, *(cell for batch in batches for cell in _race(name, peers, batch, draws)))
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import random
 import sys
 import time
@@ -13,10 +14,14 @@ import numpy as np
 import torch
 
 Work = Callable[[int], Any]
+FEWEST_DRAWS = 3
 
 
-def milliseconds(sides: Sequence[Work], draws: int) -> np.ndarray:
-    """Each side's mean time over seeded draws, after one to warm up."""
+def milliseconds(sides: Sequence[Work], draws: int, patience: float = math.inf) -> np.ndarray:
+    """Each side's mean time over seeded draws, after one to warm up.
+
+    Once the draws have taken `patience` seconds, those beyond the first few are left out.
+    """
     seconds = np.zeros((draws + 1, len(sides)))
     for seed in range(draws + 1):
         for side in np.roll(range(len(sides)), seed):
@@ -27,7 +32,9 @@ def milliseconds(sides: Sequence[Work], draws: int) -> np.ndarray:
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
             seconds[seed, side] = time.perf_counter() - start
-    return 1000 * seconds[1:].mean(0)
+        if seed >= FEWEST_DRAWS and seconds.sum() > patience:
+            break
+    return 1000 * seconds[1 : seed + 1].mean(0)
 
 
 def print_header(*columns: str) -> None:
@@ -61,10 +68,18 @@ def extra_memory(work: Work, draws: int, device: torch.device) -> float:
     return max(peaks, default=float("nan"))
 
 
-def race(title: str, ours: Work, peer: Work, target: int, draws: int, like: torch.Tensor) -> None:
+def race(
+    title: str,
+    ours: Work,
+    peer: Work,
+    target: int,
+    draws: int,
+    like: torch.Tensor,
+    patience: float = math.inf,
+) -> None:
     """Print one row: mean times over draws, and peak memory in float copies of the input."""
-    mine, theirs = milliseconds((ours, peer), draws)
-    peaks = (extra_memory(work, count, like.device) for work, count in ((ours, draws), (peer, 3)))
+    mine, theirs = milliseconds((ours, peer), draws, patience)
+    peaks = (extra_memory(work, count, like.device) for work, count in ((ours, min(draws, 12)), (peer, 2)))
     copies = [f"{peak / (4 * like.numel()):.1f}" for peak in peaks]
     print_row(title, f"{mine:.0f} ms", f"{theirs:.0f} ms", f"{theirs / mine:.1f}×", f"{target}×", *copies)
 
