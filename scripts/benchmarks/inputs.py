@@ -21,7 +21,7 @@ class Batch:
     title: str
     images: Tensor
     labels: Tensor
-    spacing: tuple[float, ...] | None = None
+    spacing: tuple[float, ...] = (1.0, 1.0, 1.0)
 
     def through(self, recipe: Pipeline) -> Work:
         return lambda seed: recipe(self.images, self.labels, seed=seed, spacing=self.spacing)
@@ -40,7 +40,6 @@ def simulated_head() -> tuple[np.ndarray, np.ndarray]:
 def batches(image: Tensor, labels: Tensor) -> tuple[Batch, Batch]:
     corners = [[max(0, int((length - PATCH) * place)) for length in image.shape] for place in (0.3, 0.7)]
     boxes = [tuple(slice(start, start + PATCH) for start in corner) for corner in corners]
-    patches = [torch.stack([volume[box] for box in boxes])[:, None] for volume in (image, labels)]
-    return Batch("whole volume", image[None, None], labels[None, None]), Batch(
-        f"two {PATCH}³ patches", *patches
-    )
+    images, maps = (torch.stack([volume[box] for box in boxes])[:, None] for volume in (image, labels))
+    whole = Batch("whole volume", image[None, None], labels[None, None])
+    return whole, Batch(f"two {PATCH}³ patches", images, maps)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from inputs import Batch
 from measures import ngf_sides
 from methods import auglab_sides, palette_sides, synthseg_sides
@@ -15,6 +14,7 @@ from torch.nn import functional
 
 import palettelab as pl
 from palettelab.augment.resample import resize
+from palettelab.tensors.primitives import from_array
 
 DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data"))
 CT, CHAOS, IXI = "ct_samples/totalsegmentator/ct", "chaos_t2/Dataset038_CHAOST2", "sub-IXI132/anat/sub-IXI132"
@@ -58,20 +58,22 @@ def public_batches() -> Iterator[tuple[Batch, Batch]]:
     ct = _read("CT", CT, f"{CT}_labels")
     thick = _read("thick slices", f"{CHAOS}/imagesTr/chaos_01_0000", f"{CHAOS}/labelsTr/chaos_01")
     dense = _read("dense labels", f"ixi_t1/{IXI}_T1w", f"ixi_t1/derivatives/labels/{IXI}_dseg")
-    middle = [volume[..., volume.shape[-1] // 2].contiguous() for volume in (thick.images, thick.labels)]
-    flat = Batch("2-D", *middle, thick.spacing[:2])
+    middle = np.s_[..., thick.images.shape[-1] // 2]
+    flat = Batch(
+        "2-D", thick.images[middle].contiguous(), thick.labels[middle].contiguous(), thick.spacing[:2]
+    )
     for batch, factors in ((ct, (1.5, 1.5, 1.5)), (thick, (3, 3, 1)), (dense, (2, 2, 2)), (flat, (4, 4))):
         yield batch, _enlarged(batch, np.array(factors))
 
 
 def _read(title: str, *names: str) -> Batch:
     scan, mask = (pl.read(DATA / f"{name}.nii.gz").in_ras() for name in names)
-    arrays = np.array(scan.array, np.float32, order="C"), np.array(mask.array, np.uint8, order="C")
-    return Batch(title, *(torch.from_numpy(array)[None, None] for array in arrays), scan.spacing)
+    image, labels = from_array(scan.array), from_array(mask.array).byte()
+    return Batch(title, image[None, None], labels[None, None], scan.spacing)
 
 
 def _enlarged(batch: Batch, factors: np.ndarray) -> Batch:
-    shape = (batch.images.shape[2:] * factors).astype(int).tolist()
+    shape = np.multiply(batch.images.shape[2:], factors).astype(int).tolist()
     labels = functional.interpolate(batch.labels, shape, mode="nearest-exact")
     images = resize(batch.images[0, 0], shape)[None, None]
     return Batch(f"{batch.title}, enlarged", images, labels, tuple(batch.spacing / factors))
