@@ -11,6 +11,7 @@ import palettelab as pl
 from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.transforms import TRANSFORMS
 from palettelab.augment.transforms.synthseg import SynthSeg
+from palettelab.tensors.primitives import from_array
 from phantoms import phantom
 
 STEPS = {name: kind() for name, kind in TRANSFORMS.items() if name != "call"} | {
@@ -147,6 +148,18 @@ def test_nan_and_infinite_voxels_are_background_and_mixed_precision_changes_noth
     with torch.autocast("cpu"):
         result, _ = Pipeline("", (step,))(spoiled, labels, seed=0)
     assert torch.equal(result, Pipeline("", (step,))(images, labels, seed=0)[0])
+
+
+@pytest.mark.parametrize("kind", [np.float32, ">i2", np.float64, bool])
+def test_an_array_in_any_layout_becomes_the_same_tensor(kind):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        array = rng.integers(0, 9, rng.integers(1, 5, rng.integers(1, 5))).astype(kind)
+        array.flags.writeable = rng.random() < 0.5
+        steps = tuple(slice(None, None, step) for step in rng.choice([1, -1, 2], array.ndim))
+        array = array.transpose(rng.permutation(array.ndim))[steps]
+        tensor = from_array(array)
+        assert tensor.is_contiguous() and tensor.dtype == torch.float32 and np.array_equal(tensor, array)
 
 
 def test_normalising_takes_arrays_and_any_type():

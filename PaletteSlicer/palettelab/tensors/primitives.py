@@ -9,17 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from palettelab.formats.streams import in_file_order
+
 SLAB_VOXELS = 480_000
 SAMPLE_VOXELS = 24_000
 
 
 def from_array(array: np.ndarray) -> Tensor:
     """A contiguous float tensor, which may share the array's memory."""
-    # torch reorders axes several times faster than NumPy, but takes no reversed ones.
-    reversed_axes = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
-    stored = np.require(np.flip(array, reversed_axes), np.float32, "W")
-    tensor = torch.from_numpy(stored).contiguous()
-    return tensor.flip(reversed_axes) if reversed_axes else tensor
+    flat = in_file_order(array.T).ravel("F")  # torch takes no reversed axis, even of length 1
+    return torch.from_numpy(np.require(flat, np.float32, "W")).view(array.shape)
 
 
 def finite(image: Tensor) -> Tensor:
