@@ -1,6 +1,8 @@
-"""The scan that is timed, whole and as two patches."""
+"""The scan that is timed, whole and as two patches, and the folder of public scans."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.resample import resize
 from palettelab.demo.simulate import simulate_subject, template_tissues
 
+DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data")).resolve()
 HEAD = (182, 218, 182)
 PATCH = 128
 

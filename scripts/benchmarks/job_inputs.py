@@ -3,7 +3,6 @@
 Each function fills an empty folder. Scans and cohorts are listed in its `cohort.csv`.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
@@ -12,12 +11,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import torch
+from inputs import DATA
 
 import palettelab as pl
 from palettelab.augment.resample import resize
 from palettelab.files.tables import write_table
 
-DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data")).resolve()
 CT = "ct_samples/totalsegmentator/ct.nii.gz", "ct_samples/totalsegmentator/ct_labels.nii.gz"
 THICK = "chaos_t2/*/imagesTr/*.nii.gz", "chaos_t2/*/labelsTr/*.nii.gz"
 IXI = "ixi_t1/sub-*/anat/*.nii.gz", "ixi_t1/derivatives/labels/sub-*/anat/*.nii.gz"
@@ -54,9 +53,8 @@ def _scan(folder: Path, source: tuple[str, str], shape: tuple[int, ...] | None =
     scan, mask = map(pl.read, _pairs(source)[0])
     image, labels, affine = scan.array, mask.array, scan.affine
     if shape:
-        nearest = [
-            ((np.arange(m) + 0.5) * n / m).astype(int) for n, m in zip(image.shape, shape, strict=True)
-        ]
+        sides = zip(image.shape, shape, strict=True)
+        nearest = [((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides]
         affine, labels = affine @ np.diag([*np.divide(image.shape, shape), 1]), labels[np.ix_(*nearest)]
         image = resize(torch.tensor(image, dtype=torch.float32), shape).numpy().astype(np.int16)
         image += np.random.default_rng(0).integers(20, size=shape, dtype=np.int16) * (image != 0)

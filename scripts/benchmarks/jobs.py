@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -178,6 +179,7 @@ def main() -> None:
     options = parser.parse_args()
     compileall.compile_dir(Path(pl.__file__).parent, quiet=1)  # as pip leaves a package
     wanted, clock = re.compile(options.pattern), cpu_time if options.cpu else time.perf_counter
+    warnings.simplefilter("ignore", FutureWarning)  # MONAI's
     with TemporaryDirectory() as scratch:
         for part in (time_jobs, time_calls):
             part(Path(options.inputs or scratch).resolve(), wanted, clock)

@@ -1,12 +1,10 @@
 """The methods and NGF beside their peers, on public scans of other kinds than the simulated head."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from inputs import Batch
+from inputs import DATA, Batch
 from measures import ngf_sides
 from methods import auglab_sides, palette_sides, synthseg_sides
 from timing import Work, milliseconds, print_header, print_row
@@ -16,7 +14,6 @@ import palettelab as pl
 from palettelab.augment.resample import resize
 from palettelab.tensors.primitives import from_array
 
-DATA = Path(os.environ.get("PALETTELAB_TEST_DATA", Path(__file__).parents[3] / "shared/data"))
 CT, CHAOS, IXI = "ct_samples/totalsegmentator/ct", "chaos_t2/Dataset038_CHAOST2", "sub-IXI132/anat/sub-IXI132"
 METHODS = ("PALETTE", "AugLab", "SynthSeg with EM", "NGF")
 PATIENCE = 1.5  # seconds for one cell

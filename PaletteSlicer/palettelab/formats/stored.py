@@ -102,7 +102,7 @@ def naming_damage(file: Path) -> Iterator[None]:
         raise
     except (EOFError, struct.error):
         raise UserError(f"{file}: the file is damaged: it is cut short. Copy or export it again.") from None
-    except (gzip.BadGzipFile, DeflateError, zlib.error, ValueError) as error:
+    except (gzip.BadGzipFile, DeflateError, zlib.error, ValueError) as error:  # type: ignore[misc]
         raise UserError(f"{file}: the file is damaged or is not an image ({error}).") from None
 
 

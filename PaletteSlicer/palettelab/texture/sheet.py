@@ -25,7 +25,9 @@ class Sheet:
     def add_as(self, title: str, variant: Variant) -> None:
         mean = "no mean" if variant.ngf is None else f"{variant.ngf:.2f}"
         self._images.append(self._tile(title, variant.image))
-        self._maps.append(variant.ngf_map and self._tile(f"NGF {mean}", variant.ngf_map, is_ngf=True))
+        self._maps.append(
+            self._tile(f"NGF {mean}", variant.ngf_map, is_ngf=True) if variant.ngf_map else None
+        )
 
     def png(self, columns: int = 6, **look: float) -> bytes:
         from palettelab.report.figures import tile_sheet
