@@ -111,12 +111,13 @@ class PaletteSlicerWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.client.stop()
 
     def _enterTab(self, *signalled: Any) -> None:
-        self.exit()
-        if self.parent.isEntered:
-            self._entered = self.panel(list(TABS)[self.ui.tabs.currentIndex])
-            for panel in self._panels.values():
-                panel.widget.visible = panel is self._entered  # or every tab is as large as the largest
-            self._entered.enter()
+        with slicer.util.RenderBlocker():
+            self.exit()
+            if self.parent.isEntered:
+                self._entered = self.panel(list(TABS)[self.ui.tabs.currentIndex])
+                for panel in self._panels.values():
+                    panel.widget.visible = panel is self._entered  # or every tab is as large as the largest
+                self._entered.enter()
 
     def _onSceneClosing(self, caller: Any, event: Any) -> None:
         for panel in self._panels.values():

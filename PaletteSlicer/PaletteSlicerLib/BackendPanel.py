@@ -170,11 +170,11 @@ class BackendPanel(Panel):
 
     def _onDemoCase(self, reply: Message) -> None:
         if self._hasDemoArrived(reply):
-            volume, preview = reply["volumes"][DemoData.CONTRAST], self.module.showTab("Preview").ui
-            SegmentViews.showVolume(volume)
-            SegmentViews.showSegmentation(reply["segmentation"])
-            preview.volumeSelector.setCurrentNode(volume)
-            preview.segmentationSelector.setCurrentNode(reply["segmentation"])
+            preview = self.module.showTab("Preview")
+            with slicer.util.RenderBlocker():
+                SegmentViews.showVolume(reply["volumes"][0])
+                SegmentViews.showSegmentation(reply["segmentation"])
+                preview.useCase(reply["volumes"], reply["segmentation"])
 
     def _onDemoCohortClicked(self) -> None:
         title = _("Where should the folder {name} go?").format(name=DemoData.COHORT)

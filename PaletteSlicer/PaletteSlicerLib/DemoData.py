@@ -18,12 +18,12 @@ def saveCohort(client: BackendClient, folder: Path, listener: Listener, subjects
 
 
 def loadCase(client: BackendClient, listener: Listener) -> None:
-    """Its `done` has the nodes: `volumes` by contrast, and their `segmentation`."""
+    """Its `done` has the nodes: `volumes`, the FLAIR first, and their `segmentation`."""
     folder = scratchFolder()
 
     def onReply(reply: Message) -> None:
         if reply["event"] != "progress":
-            with folder:
+            with folder, slicer.util.RenderBlocker():
                 reply |= _addNodes(reply) if reply["event"] == "done" else {}
         listener(reply)
 
@@ -31,16 +31,16 @@ def loadCase(client: BackendClient, listener: Listener) -> None:
 
 
 def _addNodes(reply: Message) -> dict[str, Any]:
-    volumes = {}
+    volumes = []
     for scan in sorted(reply["scans"], key=lambda scan: scan["contrast"] != CONTRAST):
-        volumes[scan["contrast"]] = volume = loadVolume(Path(scan["image"]))
+        volumes.append(volume := loadVolume(Path(scan["image"])))
         volume.SetName(slicer.mrmlScene.GenerateUniqueName(f"Demo {scan['contrast']}"))
         volume.CreateDefaultDisplayNodes()
     segmentation = loadSegmentation(Path(reply["scans"][0]["labels"]))
     segmentation.SetName(slicer.mrmlScene.GenerateUniqueName("Demo labels"))
     segmentation.SetAttribute(OURS, "yes")
     segmentation.SetLabelmapConversionColorTableNodeID(None)
-    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volumes[CONTRAST])
+    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volumes[0])
     segments = segmentation.GetSegmentation()
     for index, segment in enumerate(map(segments.GetSegment, segments.GetSegmentIDs())):
         segment.SetName(reply["label_names"][str(segment.GetLabelValue())])

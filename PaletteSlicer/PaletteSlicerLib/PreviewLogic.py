@@ -14,6 +14,7 @@ from palettelab.files.default_recipes import VARIANT_RECIPE
 from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, failure, scratchFolder
 from PaletteSlicerLib.Controls import messageOf
 from PaletteSlicerLib.SceneBridge import exportSegmentation, exportStamp, exportVolume, importVolume
+from PaletteSlicerLib.Steps import Steps, Work
 
 # A preview's nodes carry their kind and place, and the name that it gave them.
 SLOT, GIVEN_NAME = "PaletteSlicer.PreviewSlot", "PaletteSlicer.PreviewName"
@@ -61,19 +62,15 @@ class PreviewLogic:
         self._folders: list[TemporaryDirectory[str]] = []
         self._sent: tuple[Any, ...] | None = None
         self._key = ""
+        self._sending = Steps()
 
     def start(self, request: PreviewRequest, listener: Listener) -> None:
         """`listener` gets the backend's replies, each once the scene and `variants` reflect it."""
         self._drop()
         self.variants = []
         request.volume.RemoveAttribute(GIVEN_NAME)  # a variant that becomes a source is kept
-        try:
-            message = self._message(request)
-        except Exception as error:
-            self._take(request, listener, failure(error))
-            return
         self.isBusy = True
-        self.client.request(message, lambda reply: self._take(request, listener, reply))
+        self._sending.run(self._send(request, listener))
 
     def cancel(self) -> None:
         """Stop, keeping the variants that have arrived and nothing of an earlier preview."""
@@ -96,21 +93,32 @@ class PreviewLogic:
             node.SetName(slicer.mrmlScene.GenerateUniqueName(_("{name} kept").format(name=node.GetName())))
         return kept
 
-    def _message(self, request: PreviewRequest) -> Message:
-        """The scan goes with it only if the backend has not had it as it now is."""
-        self._folders.append(scratchFolder())
-        folder, volume, segmentation = Path(self._folders[-1].name), request.volume, request.segmentation
-        scan = {}
-        if self._sent != (request.device, *exportStamp(volume, segmentation)):
-            scan = {
-                "image": exportVolume(volume, folder / "source.npy"),
-                "labels": segmentation and exportSegmentation(segmentation, volume, folder / "labels.npy"),
-            }
-            self._sent, self._key = (request.device, *exportStamp(volume, segmentation)), uuid4().hex
+    def _send(self, request: PreviewRequest, listener: Listener) -> Work:
+        """The scan goes with the request only if the backend has not had it as it now is."""
+        volume, segmentation, scan = request.volume, request.segmentation, Message()
+        try:
+            self._folders.append(scratchFolder())
+            folder, stamp = Path(self._folders[-1].name), (request.device, *exportStamp(volume, segmentation))
+            if self._sent != stamp:
+                scan["image"] = exportVolume(volume, folder / "source.npy")
+                yield
+                scan["labels"] = segmentation and exportSegmentation(
+                    segmentation, volume, folder / "labels.npy"
+                )
+                self._sent, self._key = stamp, uuid4().hex
+        except Exception as error:
+            return self._take(request, listener, failure(error))
+
+        def onReply(reply: Message) -> None:
+            with slicer.util.RenderBlocker():
+                self._take(request, listener, reply)
+
+        self.client.request(self._message(request, folder) | scan, onReply)
+
+    def _message(self, request: PreviewRequest, folder: Path) -> Message:
         return {
             "command": "preview",
             "key": self._key,
-            **scan,
             "recipe": request.recipe,
             "edits": request.edits,
             "others": request.others,
@@ -144,8 +152,9 @@ class PreviewLogic:
         listener(reply)
 
     def _drop(self) -> None:
-        if self.isBusy:
+        if self.isBusy and not self._sending.isBusy:  # until then, the client's request is another tab's
             self.client.cancel()
+        self._sending.stop()
         self.isBusy = False
         for folder in self._folders:
             folder.cleanup()

@@ -5,16 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import qt
+import slicer
 import vtk
 from slicer.i18n import tr as _
 
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.Panel import Panel
 from PaletteSlicerLib.PreviewGrid import MOST_VARIANTS
-from PaletteSlicerLib.PreviewLayout import PreviewViews
 from PaletteSlicerLib.PreviewLogic import PreviewLogic, PreviewRequest, PreviewVariant
 from PaletteSlicerLib.PreviewParameters import LAST_SEED, PreviewParameters, Show, requestOf
 from PaletteSlicerLib.PreviewRecipes import PreviewRecipes
+from PaletteSlicerLib.PreviewViews import PreviewViews
+from PaletteSlicerLib.Segmentations import sourceOf
+from PaletteSlicerLib.Steps import Steps, Work
 
 SETTLE_MILLISECONDS = 120
 
@@ -25,13 +28,12 @@ class PreviewPanel(Panel):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self.parameters: Any = None
-        self.logic, self.views, self.recipes = (
-            PreviewLogic(module.client),
-            PreviewViews(),
-            PreviewRecipes(self),
-        )
+        self.logic, self.views = PreviewLogic(module.client), PreviewViews()
+        self.recipes = PreviewRecipes(self)
         self._request: PreviewRequest | None = None
-        self._isPreparing = False
+        self._opening = Steps()
+        self._volume: Any = None
+        self._labelsOf: dict[str, str] = {}  # by node ids, the segmentation last chosen with each volume
         self._guiTag = self._observerTag = None
         self._settling = qt.QTimer()
         self._settling.setSingleShot(True)
@@ -44,19 +46,22 @@ class PreviewPanel(Panel):
 
     @property
     def isBusy(self) -> bool:
-        return self.logic.isBusy or self._settling.active
+        return self.logic.isBusy or self._settling.active or self._opening.isBusy
 
     def enter(self) -> None:
         self.parameters = PreviewParameters(self.parameterNode())  # type: ignore[call-arg]
         if not self.parameters.volume:
             self.parameters.volume = self.ui.volumeSelector.nodeFromIndex(0)
+            self.parameters.segmentation = None
+        self._volume = None
+        self._followVolume()
         self._guiTag = self.parameters.connectGui(self.widget)
         self._observerTag = self.parameters.AddObserver(vtk.vtkCommand.ModifiedEvent, self._onChanged)
         self._showSettings()
         self.recipes.enter()
 
     def exit(self) -> None:
-        if self._isPreparing:
+        if self._opening.isBusy:
             self.cancel()
         self._settling.stop()
         self.parameters.RemoveObserver(self._observerTag)
@@ -66,18 +71,23 @@ class PreviewPanel(Panel):
     def sceneClosing(self) -> None:
         self.logic.variants = []
         self.cancel()
-        self._request = None
+        self._request, self._volume, self._labelsOf = None, None, {}
         self.views.forgetScene()
 
     def cleanup(self) -> None:
+        self._opening.stop()
         self.logic.cancel()
         self.views.cleanup()
+
+    def useCase(self, volumes: list[Any], segmentation: Any) -> None:
+        """Choose the first of some volumes that share their labels. The tab must be shown."""
+        self._labelsOf |= {volume.GetID(): segmentation.GetID() for volume in volumes}
+        self.parameters.volume = volumes[0]
+        self.parameters.segmentation = segmentation
 
     def preview(self) -> None:
         self._settling.stop()
         request = requestOf(self.parameters)
-        if self._isPreparing and not request.volume:
-            self.cancel()
         if not request.volume or not self.module.backendPanel.require(self.ui.statusLabel):
             return
         if request.total > MOST_VARIANTS:
@@ -87,14 +97,7 @@ class PreviewPanel(Panel):
             return
         self._request = request
         self.ui.statusLabel.text = _("Making variants…")
-        self._isPreparing = self.views.prepare(request)
-        if self._isPreparing:  # the window gets a turn before the next step
-            self.logic.cancel()
-            self._settling.start(0)
-        else:
-            self.views.open(request)
-            self.logic.start(request, self._onReply)
-            self.recipes.fetch()
+        self._opening.run(self._open(request))
         self._showProgress()
 
     def reroll(self) -> None:
@@ -116,7 +119,29 @@ class PreviewPanel(Panel):
         text = _("Kept as {names}.") if kept else _("That variant is no longer in the scene.")
         self.ui.statusLabel.text = text.format(names=", ".join(f"'{node.GetName()}'" for node in kept))
 
+    def _open(self, request: PreviewRequest) -> Work:
+        for _step in self.views.open(request):
+            self.logic.cancel()
+            yield
+            if not request.volume.GetScene():
+                return self.cancel()
+        self.logic.start(request, self._onReply)
+        self.recipes.fetch()
+
+    def _followVolume(self) -> None:
+        """Another volume may be another patient, even on the same grid, so the labels change with it."""
+        given, before = self.parameters, self._volume
+        self._volume = volume = given.volume
+        isDrawnOnIt = volume and given.segmentation and sourceOf(given.segmentation) is volume
+        if before and before is not volume and not isDrawnOnIt:
+            own = volume and self._labelsOf.get(volume.GetID())
+            given.segmentation = slicer.mrmlScene.GetNodeByID(own) if own else None
+        if volume:
+            self._labelsOf[volume.GetID()] = given.segmentation.GetID() if given.segmentation else ""
+
     def _onChanged(self, caller: Any, event: Any) -> None:
+        if not slicer.mrmlScene.IsBatchProcessing():
+            self._followVolume()
         self._showSettings()
         # A selector moves on by itself when its node is removed, which is no reason to start.
         if (last := self._request) and last != replace(
@@ -145,14 +170,14 @@ class PreviewPanel(Panel):
             self._finish("\n".join([*reply["cautions"], _summary(variants)]))
 
     def _finish(self, status: str) -> None:
-        self._isPreparing = False
+        self._opening.stop()
         self.views.clear(after=len(self.logic.variants))
         self.ui.statusLabel.text = status
         self._showProgress()
 
     def _showProgress(self) -> None:
         ui, variants = self.ui, self.logic.variants
-        ui.progressBar.visible = ui.cancelButton.visible = self.logic.isBusy or self._isPreparing
+        ui.progressBar.visible = ui.cancelButton.visible = self.logic.isBusy or self._opening.isBusy
         ui.progressBar.maximum = self._request.total if self._request else 1
         ui.progressBar.value = len(variants)
         ui.keepButton.enabled = ui.keepComboBox.enabled = bool(variants)

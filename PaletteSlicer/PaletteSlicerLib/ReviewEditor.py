@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 from slicer.i18n import tr as _
-from vtk.util.numpy_support import vtk_to_numpy
 
 from palettelab.files import UserError
-from palettelab.metrics.labelmaps import as_labels
 from palettelab.review.overlays import label_colour
 from PaletteSlicerLib.ReviewViews import VIEW_GROUP
+from PaletteSlicerLib.Segmentations import addSegmentation, layersOn, newLayer, newSegment, removeSegmentation
+from PaletteSlicerLib.Steps import Work
 
 EFFECTS = ("Paint", "Draw", "Erase", "Level tracing", "Islands", "Scissors", "Smoothing", "Threshold")
 
@@ -31,38 +30,29 @@ class ReviewEditor:
         self._settings: Any = None
         self._names: Mapping[int, str] = {}
 
-    def open(self, volume: Any, labels: np.ndarray, names: Mapping[int, str]) -> None:
+    def open(self, volume: Any, labels: np.ndarray, names: Mapping[int, str]) -> Work:
         """`names` has every label that may be painted, and so all of those in `labels`."""
         self._names = names
-        self.segmentation = node = slicer.mrmlScene.AddNewNodeByClass(
-            "vtkMRMLSegmentationNode", _("Correction")
-        )
+        layer = newLayer(labels.astype(np.min_scalar_type(max(names)), copy=False), volume)
+        segments = {
+            _segmentId(value): newSegment(name, value, [level / 255 for level in label_colour(value)], layer)
+            for value, name in names.items()
+        }
+        self.segmentation = node = addSegmentation(_("Correction"), volume, segments)
+        yield
         node.CreateDefaultDisplayNodes()
         views = slicer.util.getNodesByClass("vtkMRMLSliceNode")  # the others may show another patient
         node.GetDisplayNode().SetViewNodeIDs([v.GetID() for v in views if v.GetViewGroup() == VIEW_GROUP])
-        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
-        shared, ijkToRas = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-        shared.SetDimensions(labels.shape[::-1])
-        shared.AllocateScalars(vtk.VTK_UNSIGNED_CHAR if max(names) < 256 else vtk.VTK_UNSIGNED_SHORT, 1)
-        vtk_to_numpy(shared.GetPointData().GetScalars())[:] = labels.ravel()
-        volume.GetIJKToRASMatrix(ijkToRas)
-        shared.SetGeometryFromImageToWorldMatrix(ijkToRas)
-        for value, name in names.items():
-            segment = slicer.vtkSegment()
-            segment.SetName(name)
-            segment.SetColor(*np.divide(label_colour(value), 255))
-            segment.SetLabelValue(value)
-            segment.AddRepresentation(
-                slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(), shared
-            )
-            node.GetSegmentation().AddSegment(segment, _segmentId(value))
+        yield
         self._settings = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
         self._settings.SetSaveWithScene(False)
         self.widget.setMRMLSegmentEditorNode(self._settings)
         self.widget.setMRMLScene(slicer.mrmlScene)
         self.widget.setEffectNameOrder(list(EFFECTS))
         self.widget.unorderedEffectsVisible = self.widget.maskingSectionVisible = False
+        yield
         self.widget.setSegmentationNode(node)
+        yield
         self.widget.setSourceVolumeNode(volume)
         self.widget.setCurrentSegmentID(_segmentId(next(iter(names))))
 
@@ -73,7 +63,7 @@ class ReviewEditor:
             raise UserError(_("The correction or its scan was deleted from the scene. Discard it."))
         byId = {_segmentId(value): value for value in self._names}
         byName = {name: value for value, name in self._names.items()}
-        ids, values = vtk.vtkStringArray(), vtk.vtkIntArray()
+        values = {}
         for segmentId in segments.GetSegmentIDs():
             name = segments.GetSegment(segmentId).GetName()
             if not (value := byId.get(segmentId) or byName.get(name)):
@@ -81,23 +71,12 @@ class ReviewEditor:
                     "The segment '{name}' is none of this review's labels. Rename it to one of: {known}."
                 )
                 raise UserError(message.format(name=name, known=", ".join(byName)))
-            ids.InsertNextValue(segmentId)
-            values.InsertNextValue(value)
-        shape, merged = slicer.util.arrayFromVolume(volume).shape, slicer.vtkOrientedImageData()
-        if ids.GetNumberOfValues():
-            slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
-                self.segmentation,
-                volume,
-                ids,
-                slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY,
-                merged,
-                values,
-            )
-        if merged.IsEmpty() or merged.GetPointData().GetScalars() is None:
-            return np.zeros(shape, np.uint8)
-        return as_labels(
-            vtk_to_numpy(merged.GetPointData().GetScalars()).reshape(shape), _("Correction")
-        ).copy()
+            values[segmentId] = value
+        layers = layersOn(volume, self.segmentation, values)
+        labels = layers[0] if layers else np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8)
+        for layer in layers[1:]:
+            labels = np.where(layer, layer, labels)
+        return labels
 
     def resume(self) -> None:
         self.widget.installKeyboardShortcuts()
@@ -113,9 +92,10 @@ class ReviewEditor:
             self.widget.setSegmentationNode(None)
             self.widget.setMRMLSegmentEditorNode(None)
             self.widget.setMRMLScene(None)
-            for node in (self._settings, self.segmentation):
-                if node.GetScene():
-                    slicer.mrmlScene.RemoveNode(node)
+            if self._settings and self._settings.GetScene():
+                slicer.mrmlScene.RemoveNode(self._settings)
+            if self.segmentation.GetScene():
+                removeSegmentation(self.segmentation)
             self.segmentation = self._settings = None
 
 

@@ -1,16 +1,15 @@
 """A review's images, read without the backend. A thread can run all of it."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import SimpleITK
 
 from palettelab.files import UserError
-from palettelab.files.atomic import staged_files
-from palettelab.formats import read_image, read_label_image
+from palettelab.formats import open_image, read_image, read_label_image
 from palettelab.formats.nifti import same_places, write_nifti
 from palettelab.formats.stored import LPS
 from palettelab.metrics.labelmaps import bounding_box
@@ -18,7 +17,6 @@ from palettelab.review import overlays
 from palettelab.review.overlays import Overlay
 from palettelab.review.worklist import Case, Mask, Worklist
 
-sitk: Any = SimpleITK
 MOST_OTHERS = 3
 
 
@@ -35,18 +33,8 @@ class Scan:
 
     @property
     def sliceAxis(self) -> int:
-        """Of i, j and k: the one across the plane in which thick slices were acquired, or else the axial."""
-        thickness = np.where(np.array(self.array.shape[::-1]) == 1, np.inf, self.spacing)
-        isThick = thickness.max() > 1.5 * thickness.min()
-        return int(thickness.argmax() if isThick else np.abs(self.ijkToRas[2, :3] / self.spacing).argmax())
-
-    def image(self, array: np.ndarray) -> Any:
-        image = sitk.GetImageFromArray(array, isVector=False)
-        ijkToLps = LPS @ self.ijkToRas
-        image.SetOrigin(ijkToLps[:3, 3].tolist())
-        image.SetSpacing(self.spacing.tolist())
-        image.SetDirection((ijkToLps[:3, :3] / self.spacing).ravel().tolist())
-        return image
+        """Of i, j and k."""
+        return overlays.slice_axis(self.array.shape[::-1], self.ijkToRas)
 
 
 @dataclass(frozen=True)
@@ -77,20 +65,34 @@ def readScan(path: Path) -> Scan:
     return Scan(np.ascontiguousarray(array.T), image.affine)
 
 
+def readGrid(path: Path) -> Scan:
+    """From the header alone, with zeros for voxels."""
+    stored = open_image(path)
+    return Scan(np.broadcast_to(np.uint8(0), stored.shape[::-1]), stored.affine)
+
+
 def readLabels(path: Path, onto: Scan) -> np.ndarray:
     """The labels on a scan's grid, matched in world space."""
     stored = read_label_image(path)
     labels = np.ascontiguousarray(stored.array.T)
     if labels.shape == onto.array.shape and same_places(stored.affine, onto.ijkToRas, stored.array.shape):
         return labels
-    grid = onto.image(np.zeros(onto.array.shape, np.uint8))
-    moved = sitk.Resample(
-        Scan(labels, stored.affine).image(labels), grid, sitk.Transform(), sitk.sitkNearestNeighbor
-    )
-    aligned = sitk.GetArrayFromImage(moved)
+    aligned = _resampled(Scan(labels, stored.affine), onto)
     if labels.any() and not aligned.any():
         raise UserError(f"{path}: its labels lie outside the scan.")
     return aligned
+
+
+def _resampled(labels: Scan, onto: Scan) -> np.ndarray:
+    sitk: Any = import_module("SimpleITK")  # it is slow to load, and seldom needed
+    images = []
+    for scan in (labels, Scan(np.zeros(onto.array.shape, np.uint8), onto.ijkToRas)):
+        images.append(image := sitk.GetImageFromArray(scan.array, isVector=False))
+        ijkToLps = LPS @ scan.ijkToRas
+        image.SetOrigin(ijkToLps[:3, 3].tolist())
+        image.SetSpacing(scan.spacing.tolist())
+        image.SetDirection((ijkToLps[:3, :3] / scan.spacing).ravel().tolist())
+    return sitk.GetArrayFromImage(sitk.Resample(*images, sitk.Transform(), sitk.sitkNearestNeighbor))
 
 
 def readMask(mask: Mask, onto: Scan) -> np.ndarray:
@@ -125,16 +127,14 @@ def loadCase(worklist: Worklist, case: Case) -> LoadedCase:
 
 
 def writeScan(path: Path, grid: Scan, array: np.ndarray) -> None:
-    with staged_files(path.parent) as stage:
-        write_nifti(stage / path.name, array.T, grid.ijkToRas)
+    write_nifti(path, array.T, grid.ijkToRas)
 
 
 def rewriteCase(case: Case, coded: Case) -> None:
     """Every mask gets the scan's grid and one voxel type, so that its header says nothing of its maker."""
-    scan = readScan(case.image)
-    if not coded.image.exists():
-        writeScan(coded.image, scan, scan.array)
-    for (_name, path), (_name, copy) in zip(case.others, coded.others, strict=True):
+    scan = readGrid(case.image)
+    sources, copies = ([one.image, *(path for _name, path in one.others)] for one in (case, coded))
+    for path, copy in zip(sources, copies, strict=True):
         if not copy.exists():
             other = readScan(path)
             writeScan(copy, other, other.array)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from palettelab.files import UserError
-from palettelab.files.atomic import recover
+from palettelab.files.atomic import recover, staged_files
 from palettelab.files.progress import Progress, silent
 from palettelab.review.adapted import adaptation_worklist, is_adaptation
 from palettelab.review.blinding import export
@@ -17,7 +17,7 @@ from palettelab.review.overlays import mean_dice
 from palettelab.review.studies import Selection, Study, is_study
 from palettelab.review.verdicts import Verdict, Verdicts
 from palettelab.review.worklist import WORKLIST, Case, Worklist, read_worklist, write_worklist
-from PaletteSlicerLib.ReviewImages import Scan, readMask, readReference, readScan, rewriteCase, writeScan
+from PaletteSlicerLib.ReviewImages import Scan, readGrid, readMask, readReference, rewriteCase, writeScan
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _withDice(worklist: Worklist, progress: Progress) -> Worklist:
     cases = []
     for done, case in enumerate(worklist.cases, 1):
         if case.reference:
-            scan = readScan(case.image)
+            scan = readGrid(case.image)
             reference = readReference(case, scan)
             assert reference is not None
             scored = [replace(one, dice=mean_dice(readMask(one, scan), reference)) for one in case.masks]
@@ -147,7 +147,8 @@ class Sitting:
 
     def saveCorrection(self, scan: Scan, labels: np.ndarray) -> Path:
         """Return the rater's cohort, which now lists this case."""
-        writeScan(self.correction, scan, labels)
+        with staged_files(self.correction.parent) as stage:
+            writeScan(stage / self.correction.name, scan, labels)
         rater = self.verdicts.rater
         files = [(case, correction_file(self.folder, rater, case)) for case in self.worklist.cases]
         return write_cohort(self.correction.parent, files, self.worklist.label_names)

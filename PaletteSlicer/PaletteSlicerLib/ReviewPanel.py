@@ -1,31 +1,30 @@
 """The Review tab: a rater grades a worklist's segmentations. It needs no backend."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
 from palettelab.files import UserError
-from palettelab.metrics.labelmaps import label_values
-from palettelab.review.overlays import label_name
 from palettelab.review.studies import Selection
 from palettelab.review.verdicts import GRADES, Mark, Verdict
 from palettelab.review.worklist import WORKLIST
 from PaletteSlicerLib.Controls import pathIn, reporting, say
 from PaletteSlicerLib.Panel import Panel
-from PaletteSlicerLib.ReviewEditor import ReviewEditor
+from PaletteSlicerLib.ReviewCorrection import ReviewCorrection
 from PaletteSlicerLib.ReviewForm import ReviewForm
-from PaletteSlicerLib.ReviewImages import LoadedCase, loadCase, readLabels
+from PaletteSlicerLib.ReviewImages import LoadedCase
 from PaletteSlicerLib.ReviewLogic import Sitting
-from PaletteSlicerLib.ReviewThread import ReviewThread
+from PaletteSlicerLib.ReviewReader import ReviewReader
 from PaletteSlicerLib.ReviewTools import ReviewTools
 from PaletteSlicerLib.ReviewViews import ReviewViews
+from PaletteSlicerLib.Steps import Steps, Work
 
 RATER_SETTING = "PaletteSlicer/Rater"
 
@@ -45,13 +44,12 @@ class ReviewPanel(Panel):
         ui = self.ui
         self.sitting: Sitting | None = None
         self.loaded: LoadedCase | None = None
-        self.editor: ReviewEditor | None = None
         self.controls = ReviewForm(ui)
-        self.views, self.thread = ReviewViews(self._onClick), ReviewThread(self._showWhenRead)
+        self.views, self.reader = ReviewViews(self._onClick), ReviewReader()
+        self.correction = ReviewCorrection(ui, self.views, self._onCorrection)
         self.tools = ReviewTools(ui, self.openReview)
         self._parameters: Any = None
-        self._reads: dict[int, Future[LoadedCase]] = {}
-        self._isWaiting, self._lesion = False, 0
+        self._showing, self._lesion = Steps(), 0
         ui.raterEdit.text = qt.QSettings().value(RATER_SETTING, "")
         actions: list[tuple[Any, Callable[[], None]]] = [
             (ui.previousButton, partial(self._step, -1)),
@@ -59,9 +57,9 @@ class ReviewPanel(Panel):
             (ui.lesionButton, partial(self._stepLesion, 1)),
             (ui.windowButton, self.views.resetWindows),
             (ui.undoButton, self._undo),
-            (ui.correctButton, self._correct),
-            (ui.saveButton, partial(self._endCorrection, True)),
-            (ui.discardButton, partial(self._endCorrection, False)),
+            (ui.correctButton, partial(self._correct, self.correction.begin)),
+            (ui.saveButton, partial(self._correct, self.correction.save)),
+            (ui.discardButton, self._discard),
             *((box, self._showMasks) for box in (ui.outlineCheckBox, ui.hideCheckBox, ui.compareCheckBox)),
             *((button, partial(self._prefer, name)) for name, button in self.controls.preferences.items()),
             *((button, partial(self.controls.armMark, kind)) for kind, button in self.controls.marks.items()),
@@ -80,7 +78,12 @@ class ReviewPanel(Panel):
 
     @property
     def isCorrecting(self) -> bool:
-        return bool(self.editor and self.editor.segmentation)
+        return self.correction.isOpen
+
+    @property
+    def isBusy(self) -> bool:
+        threads = self.reader.thread, self.tools.thread
+        return any(one.isBusy for one in (*threads, self._showing, self.tools.listing, self.correction.steps))
 
     def openStudy(
         self,
@@ -129,7 +132,8 @@ class ReviewPanel(Panel):
         """The views stay up in other modules, such as Markups to measure, but not in other tabs."""
         with reporting(self.ui.statusLabel):
             self._saveComment()
-        self._parameters, self._isWaiting = None, False
+        self._parameters = None
+        self._showing.stop()
         self.module.backendPanel.widget.visible = True
         self._bindKeys()
         if self.sitting:
@@ -142,24 +146,23 @@ class ReviewPanel(Panel):
 
     def sceneClosing(self) -> None:
         self.tools.cancel()
-        if self.editor:
-            self.editor.close()
+        self.correction.close()
         self.closeReview()
         self.views.close()
 
     def cleanup(self) -> None:
+        self.tools.listing.stop()
         self.tools.cancel()
-        for thread in (self.thread, self.tools.thread):
+        for thread in (self.reader.thread, self.tools.thread, self.correction.thread):
             thread.stop()
-        if self.editor:
-            self.editor.close()
+        self.correction.close()
         self.views.cleanup()
 
     def _guarded(self, action: Callable[[], None]) -> Callable[[], None]:
         """The action after the comment is saved, and with the buttons then showing what is on disk."""
 
         def run() -> None:
-            with reporting(self.ui.statusLabel):
+            with reporting(self.ui.statusLabel), slicer.util.RenderBlocker():
                 self._saveComment()
                 self.ui.commentEdit.clearFocus()
                 action()
@@ -170,8 +173,7 @@ class ReviewPanel(Panel):
     def _bindKeys(self) -> None:
         """The review's keys, or the Segment Editor's, or none."""
         self.controls.setKeys({})
-        if self.editor and self.isCorrecting:
-            (self.editor.resume if self._parameters else self.editor.pause)()
+        self.correction.bindKeys(bool(self._parameters))
         if not self._parameters or not self.sitting or self.isCorrecting:
             return
         ui = self.ui
@@ -201,58 +203,51 @@ class ReviewPanel(Panel):
         with reporting(self.ui.statusLabel):
             self._saveComment()
         qt.QSettings().setValue(RATER_SETTING, rater)
-        self.sitting, self.loaded, self._isWaiting = None, None, False
-        self._read([])
+        self.sitting = self.loaded = None
+        self._showing.stop()
+        self.reader.keepOnly(())
         self.views.clear()
         say(self.ui.statusLabel, "")
         if self._parameters:
             self._parameters.folder = self.ui.folderEdit.currentPath
             with reporting(self.ui.statusLabel):
+                if folder and not rater:
+                    self.ui.raterEdit.setFocus()
                 if folder:
                     self.sitting = Sitting(folder.parent if folder.name == WORKLIST else folder, rater)
                     self._go(self.sitting.index)
         self._bindKeys()
         self._refresh()
 
-    def _read(self, indices: Sequence[int]) -> None:
-        """Hold these cases in memory, and no others. One that failed is tried again."""
-        for index, job in list(self._reads.items()):
-            if index not in indices or (job.done() and job.exception()):
-                self._reads.pop(index).cancel()
-        for index in indices:
-            if self.sitting and index not in self._reads and index < len(self.sitting.worklist.cases):
-                worklist = self.sitting.worklist
-                self._reads[index] = self.thread.submit(loadCase, worklist, worklist.cases[index])
-
     def _go(self, index: int) -> None:
         assert self.sitting
         self.sitting.moveTo(index)
-        self.loaded, self._lesion, self._isWaiting = None, 0, True
+        self.loaded, self._lesion = None, 0
         self.ui.commentEdit.text = self.sitting.verdict.comment
         self.ui.hideCheckBox.checked = False
         self.controls.armMark()
         say(self.ui.statusLabel, "")
         self.views.clear()
-        if index in self._reads and not (self._reads[index].done() and self._reads[index].exception()):
-            self._showWhenRead()
-        self._read([index, index + 1, self.sitting.nextUnfinished() or index])
+        self._showing.run(self._show(self.sitting))
         self._refresh()
 
-    def _showWhenRead(self) -> None:
-        if (job := self._arrived()) and not job.exception():
-            self.views.arrange(job.result())  # lets Qt run, so anything may have changed after it
-        if self.sitting and (job := self._arrived()):
-            self._isWaiting = False
-            with reporting(self.ui.statusLabel):
-                self.views.show(job.result())
-                self.loaded = job.result()
-                self._showMasks()
-                self.sitting.runClock(True)
-            self._refresh()
-
-    def _arrived(self) -> Future[LoadedCase] | None:
-        job = self._reads.get(self.sitting.index) if self.sitting and self._isWaiting else None
-        return job if job and job.done() else None
+    def _show(self, sitting: Sitting) -> Work:
+        """Reading ahead starts afterwards, as it would slow the showing down."""
+        wanted = sitting.index + 1, sitting.nextUnfinished()
+        ahead = [at for at in wanted if at is not None and at < len(sitting.worklist.cases)]
+        self.reader.keepOnly([sitting.index, *ahead])
+        job = self.reader.read(sitting.worklist, sitting.index)
+        while not job.done():
+            yield
+        with reporting(self.ui.statusLabel):
+            yield from self.views.show(job.result())
+            self.loaded = job.result()
+            self._showMasks()
+            sitting.runClock(True)
+        self._showing.stop()
+        self._refresh()
+        for index in ahead:
+            self.reader.read(sitting.worklist, index)
 
     def _showMasks(self) -> None:
         ui = self.ui
@@ -268,7 +263,7 @@ class ReviewPanel(Panel):
     def _refresh(self) -> None:
         self.controls.showMode(bool(self.sitting), self.isCorrecting)
         if self.sitting:
-            self.controls.showCase(self.sitting, self.loaded, self._lesion, self._isWaiting)
+            self.controls.showCase(self.sitting, self.loaded, self._lesion, self._showing.isBusy)
             self.views.showMarks(self.sitting.verdict.marks if self.loaded else ())
 
     def _step(self, step: int) -> None:
@@ -339,28 +334,18 @@ class ReviewPanel(Panel):
             mark = Mark(kind, side, tuple(round(float(x), 2) for x in point))
             self.sitting.record(replace(self.sitting.verdict, marks=(*self.sitting.verdict.marks, mark)))
 
-    def _correct(self) -> None:
-        """Go on with an earlier correction, or begin from the mask: of two, from B if it is preferred."""
+    def _correct(self, step: Callable[[Sitting, LoadedCase], None]) -> None:
         assert self.sitting and self.loaded
-        sitting, names = self.sitting, self.sitting.worklist.label_names
-        labels = self.loaded.masks[sitting.verdict.preference == "B"]
-        if sitting.correction.is_file():
-            labels = readLabels(sitting.correction, self.loaded.scan)
-        values = {*names, *label_values(labels), *(value for own in sitting.case.scored for value in own)}
-        known = sorted(values - {sitting.worklist.ignore} | set(label_values(labels))) or [1]
         self.controls.armMark()
-        self.views.showMasks(self.loaded.byLabel, isOutline=False, isHidden=True)
-        self.editor = self.editor or ReviewEditor(self.ui.editorHolder.layout())
-        self.editor.open(self.views.nodes["Review scan 1"], labels, {v: label_name(v, names) for v in known})
-        self.views.correction = self.editor.segmentation
+        step(self.sitting, self.loaded)
         self._bindKeys()
 
-    def _endCorrection(self, isKept: bool) -> None:
-        assert self.sitting and self.loaded and self.editor
-        if isKept:
-            cohort = self.sitting.saveCorrection(self.loaded.scan, self.editor.labels())
-            self.sitting.record(self.sitting.verdict)  # for the time that it took
-            say(self.ui.statusLabel, _("Saved. Your corrections are the cohort {path}.").format(path=cohort))
-        self.editor.close()
-        self._showMasks()
+    def _discard(self) -> None:
+        self.correction.close()
+        self._onCorrection()
+
+    def _onCorrection(self) -> None:
+        if self._parameters and not self.isCorrecting:
+            self._showMasks()
         self._bindKeys()
+        self._refresh()

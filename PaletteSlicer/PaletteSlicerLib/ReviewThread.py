@@ -1,6 +1,6 @@
 """Reading and writing files behind the window's back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -10,7 +10,7 @@ import qt
 class ReviewThread:
     """Python's threads stand still while Qt idles, so a timer lends this one the interpreter."""
 
-    def __init__(self, onTick: Callable[[], None]) -> None:
+    def __init__(self, onTick: Callable[[], None] = lambda: None) -> None:
         """`onTick` is called often while there is work, and once after it."""
         self._pool = ThreadPoolExecutor(1)
         self._pending: list[Future[Any]] = []
@@ -27,6 +27,13 @@ class ReviewThread:
         self._pending.append(self._pool.submit(function, *arguments))
         self._timer.start()
         return self._pending[-1]
+
+    def result(self, function: Callable[..., Any], *arguments: Any) -> Generator[None, None, Any]:
+        """For `yield from`, in the work of `Steps`."""
+        job = self.submit(function, *arguments)
+        while not job.done():
+            yield
+        return job.result()
 
     def stop(self) -> None:
         self._timer.stop()

@@ -20,6 +20,7 @@ from palettelab.review.worklist import ORDERS
 from PaletteSlicerLib.Controls import pathIn, reporting, say
 from PaletteSlicerLib.ReviewLogic import ReviewRequest, createReview, exportReview
 from PaletteSlicerLib.ReviewThread import ReviewThread
+from PaletteSlicerLib.Steps import Steps, Work
 
 BOXES = {
     "arm": "armBox",
@@ -34,7 +35,7 @@ BOXES = {
 class ReviewTools:
     def __init__(self, ui: Any, openReview: Callable[[Path], None]) -> None:
         self.ui, self._openReview = ui, openReview
-        self.thread = ReviewThread(self._onTick)
+        self.thread, self.listing = ReviewThread(self._onTick), Steps()
         self._job: tuple[Future[Any], Callable[[Any], None]] | None = None
         self._done = 0.0
         self._jobNumber = 0
@@ -115,18 +116,22 @@ class ReviewTools:
                 remember_cohort(results, Path(cohort))
 
     def _onSourceChanged(self, text: str = "") -> None:
-        source, study = pathIn(self.ui.sourceEdit), None
+        self.listing.run(self._list(pathIn(self.ui.sourceEdit)))
+
+    def _list(self, source: Path | None) -> Work:
+        self._offer({})
         with reporting(self.ui.statusLabel):
-            study = Study(source) if source and is_study(source) else None
+            if source and is_study(source):
+                yield  # a review that starts with this choice is read first
+                self._offer((yield from self.thread.result(_choicesIn, source)))
+
+    def _offer(self, offered: dict[str, list[str]]) -> None:
         for column, name in BOXES.items():
-            box, choices = (
-                getattr(self.ui, name),
-                study.choices(column.replace("against", "arm")) if study else [],
-            )
+            box, choices = getattr(self.ui, name), offered.get(column, [])
             box.clear()
             box.addItems([{"against": _("None"), "seed": _("First")}.get(column, _("All")), *choices])
             box.visible = getattr(self.ui, f"{name}Label").visible = len(choices) > 1
-        self.ui.referencesEdit.visible = self.ui.referencesEditLabel.visible = not study
+        self.ui.referencesEdit.visible = self.ui.referencesEditLabel.visible = not offered
 
     def _run(self, work: Callable[[Progress], Any], onDone: Callable[[Any], None]) -> None:
         self.cancel()
@@ -150,3 +155,8 @@ class ReviewTools:
         self.ui.progressBar.value = round(100 * self._done)
         for button in (self.ui.startButton, self.ui.exportButton, self.ui.mergeButton):
             button.enabled = not self._job
+
+
+def _choicesIn(results: Path) -> dict[str, list[str]]:
+    study = Study(results)
+    return {column: study.choices(column.replace("against", "arm")) for column in BOXES}

@@ -4,29 +4,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import qt
 import slicer
-import vtk
 from slicer.i18n import tr as _
 
 from palettelab.review.overlays import Overlay
 from palettelab.review.verdicts import Mark
 from PaletteSlicerLib.Confinement import Confinement
+from PaletteSlicerLib.LinkedViews import LinkedViews, align, face, opening, regroup, setLayout
 from PaletteSlicerLib.ReviewImages import LoadedCase, Scan
-from PaletteSlicerLib.SliceViews import View, regroup, sliceWidget
+from PaletteSlicerLib.SliceViews import View, sliceWidget
+from PaletteSlicerLib.Steps import Work
 
 FIRST_LAYOUT_ID, VIEW_GROUP = 7400, 74
 MASK_VIEWS = ("ReviewA", "ReviewB")
 Window = tuple[float, float]
 
 
-class ReviewViews:
+class ReviewViews(LinkedViews):
     """`onClick` hears of each left click in a mask's view, with that mask's number and the point in RAS."""
 
     def __init__(self, onClick: Callable[[int, Sequence[float]], None]) -> None:
+        super().__init__()
         self.nodes: dict[str, Any] = {}
         self.names: list[str] = []
-        self.captions: dict[str, Any] = {}
         self.correction: Any = None  # the one segmentation that belongs in these views
         self._onClick, self._confinement = onClick, Confinement(VIEW_GROUP)
         self._loaded: LoadedCase | None = None
@@ -40,19 +40,23 @@ class ReviewViews:
         ]
         self._isSaving = False
 
-    def show(self, loaded: LoadedCase) -> None:
-        self.clear()
-        self._keepOthersOut()
+    def show(self, loaded: LoadedCase) -> Work:
+        """Its scans, in views that have been cleared."""
         sides = len(loaded.masks)
-        self._loaded, self.names = loaded, [*MASK_VIEWS[:sides], *_otherViews(loaded)]
-        volumes = [self._showScan(at, *named, loaded.windows[at]) for at, named in enumerate(loaded.scans)]
-        for place, name in enumerate(self.names):
+        names = [*MASK_VIEWS[:sides], *(f"ReviewOther{at}" for at in range(1, len(loaded.scans)))]
+        yield from self._arrange(names, sides)
+        self._keepOthersOut()
+        volumes = []
+        for at, (contrast, scan) in enumerate(loaded.scans):
+            volumes.append(self._showScan(at, contrast, scan, loaded.windows[at]))
+            yield
+        self._loaded, self.names = loaded, names
+        for place, name in enumerate(names):
             at = max(place - sides + 1, 0)
             prefix = _("Mask {side}, ").format(side="AB"[place]) if sides == 2 and place < 2 else ""
-            self._fill(name, volumes[at], prefix + loaded.scans[at][0])
+            self.fill(name, prefix + loaded.scans[at][0], volumes[at])
         self._frame(loaded, volumes[0])
-        if loaded.lesions:
-            self.centre(loaded.lesions[0])
+        yield
 
     def showMasks(self, overlays: Sequence[Overlay], isOutline: bool, isHidden: bool) -> None:
         assert self._loaded
@@ -72,6 +76,10 @@ class ReviewViews:
             widget.mrmlSliceNode().SetUseLabelOutline(isOutline)
             widget.mrmlSliceCompositeNode().SetLabelVolumeID(node.GetID())
             widget.mrmlSliceCompositeNode().SetLabelOpacity(0 if isHidden else 1 if isOutline else 0.45)
+
+    def hideMasks(self) -> None:
+        for name in set(self.names) & set(MASK_VIEWS):
+            sliceWidget(name).mrmlSliceCompositeNode().SetLabelOpacity(0)
 
     def showMarks(self, marks: Sequence[Mark]) -> None:
         for side, view in enumerate(MASK_VIEWS):
@@ -113,7 +121,7 @@ class ReviewViews:
                 self._chosenWindows[contrast] = now
         for name in self.names:
             if sliceWidget(name):
-                self._fill(name, None, "")
+                self.fill(name, "")
         self._loaded, self._setWindows, self.names = None, [], []
         if self.nodes:
             self.showMarks(())
@@ -135,7 +143,7 @@ class ReviewViews:
     def takeLayout(self) -> None:
         if not _isOurs(_currentLayout()):
             self._usersLayout = _currentLayout()
-        slicer.app.layoutManager().setLayout(self._layout)
+        setLayout(self._layout)
         self._keepOthersOut()
 
     def _keepOthersOut(self) -> None:
@@ -158,23 +166,23 @@ class ReviewViews:
         if self._isSaving:
             self.takeLayout()
 
-    def arrange(self, loaded: LoadedCase) -> None:
-        """Before `show`."""
-        sides, others = len(loaded.masks), _otherViews(loaded)
-        self._layout = FIRST_LAYOUT_ID + 10 * sides + len(others)
+    def _arrange(self, names: list[str], sides: int) -> Work:
+        views = [View(name, name[-1], VIEW_GROUP) for name in names]
+        self._layout = FIRST_LAYOUT_ID + 10 * sides + len(views[sides:])
         node = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
         if not node.IsLayoutDescription(self._layout):
             outer, inner = ("vertical", "horizontal") if sides == 2 else ("horizontal", "vertical")
             item = '<item splitSize="{}"><layout type="{}">{}</layout></item>'
             groups = "".join(
-                item.format(size, inner, "".join(View(name, name[-1], VIEW_GROUP).xml for name in names))
-                for names, size in ((MASK_VIEWS[:sides], 640), (others, 360))
-                if names
+                item.format(size, inner, "".join(view.xml for view in group))
+                for group, size in ((views[:sides], 640), (views[sides:], 360))
+                if group
             )
             node.AddLayoutDescription(self._layout, f'<layout type="{outer}" split="true">{groups}</layout>')
         if _currentLayout() != self._layout:
-            self.takeLayout()
-            slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)  # the views need their sizes
+            yield from opening(views, self.takeLayout)
+        for name in names[:sides]:
+            self._hearClicks(name)
 
     def _node(self, nodeClass: str, name: str) -> Any:
         if name not in self.nodes or not self.nodes[name].GetScene():
@@ -201,27 +209,13 @@ class ReviewViews:
         self._setWindows.append((contrast, node.GetDisplayNode(), window))
         return node
 
-    def _fill(self, name: str, volume: Any, caption: str) -> None:
-        layers, view = sliceWidget(name).mrmlSliceCompositeNode(), sliceWidget(name).sliceView()
-        with slicer.util.NodeModify(layers):
-            layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
-            layers.SetForegroundVolumeID(None)
-            layers.SetLabelVolumeID(None)
-            layers.SetDoPropagateVolumeSelection(False)
-            layers.SetLinkedControl(True)
-            layers.SetHotLinkedControl(True)
-        if name not in self.captions:
-            self.captions[name] = vtk.vtkCornerAnnotation()
-            self.captions[name].SetMaximumFontSize(round(18 * slicer.util.mainWindow().devicePixelRatioF()))
-            self.captions[name].SetMinimumFontSize(14)
-            if name in MASK_VIEWS:
-                tag = view.interactor().AddObserver(
-                    "LeftButtonPressEvent", lambda caller, event: self._clicked(name, caller), 1.0
-                )
-                self._observers.append((view.interactor(), tag))
-        view.renderWindow().GetRenderers().GetFirstRenderer().AddViewProp(self.captions[name])
-        self.captions[name].SetText(vtk.vtkCornerAnnotation.UpperEdge, caption)
-        view.scheduleRender()
+    def _hearClicks(self, name: str) -> None:
+        interactor = sliceWidget(name).sliceView().interactor()
+        if all(observed is not interactor for observed, _tag in self._observers):
+            tag = interactor.AddObserver(
+                "LeftButtonPressEvent", lambda caller, event: self._clicked(name, caller), 1.0
+            )
+            self._observers.append((interactor, tag))
 
     def _clicked(self, name: str, interactor: Any) -> None:
         xyToRas = sliceWidget(name).mrmlSliceNode().GetXYToRAS()
@@ -231,37 +225,23 @@ class ReviewViews:
 
     def _frame(self, loaded: LoadedCase, volume: Any) -> None:
         """Fit the scan, or more if a view centred on the first lesion would leave out another."""
-        scan = loaded.scan
+        face(self.names[0], volume)
         first = sliceWidget(self.names[0]).mrmlSliceNode()
-        normal = np.abs(scan.ijkToRas[:3, scan.sliceAxis]).argmax()
-        first.SetOrientation(("Sagittal", "Coronal", "Axial")[normal])
-        first.RotateToVolumePlane(volume)
-        sliceWidget(self.names[0]).sliceLogic().FitSliceToBackground()
-        sliceWidget(self.names[0]).sliceLogic().SnapSliceOffsetToIJK()
         side = min(first.GetFieldOfView()[:2])
         if loaded.lesions:
             inPlane = slicer.util.arrayFromVTKMatrix(first.GetSliceToRAS())[:3, :2]
             side = max(side, 2 * np.abs((loaded.corners - loaded.lesions[0]) @ inPlane).max())
+            first.JumpSliceByCentering(*loaded.lesions[0])
         for name in self.names:
-            node = sliceWidget(name).mrmlSliceNode()
-            size = np.array(node.GetDimensions()[:2])
-            node.GetSliceToRAS().DeepCopy(first.GetSliceToRAS())
-            node.SetXYZOrigin(0, 0, 0)
-            node.SetFieldOfView(*(side * size / size.min()), first.GetFieldOfView()[2])
-            node.UpdateMatrices()
+            columns, rows, _slices = sliceWidget(name).mrmlSliceNode().GetDimensions()
+            align(name, self.names[0], side * max(1, columns / rows))
 
 
 def _update(node: Any, grid: Scan, array: np.ndarray) -> None:
     with slicer.util.NodeModify(node):
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(grid.ijkToRas))
-        # Slicer cannot draw 64-bit integers.
-        isWide = array.dtype.kind in "iu" and array.itemsize == 8
-        slicer.util.updateVolumeFromArray(node, array.astype(np.float32) if isWide else array)
+        slicer.util.updateVolumeFromArray(node, array)
         node.GetImageData().Modified()
-
-
-def _otherViews(loaded: LoadedCase) -> list[str]:
-    return [f"ReviewOther{at}" for at in range(1, len(loaded.scans))]
 
 
 def _currentLayout() -> int:

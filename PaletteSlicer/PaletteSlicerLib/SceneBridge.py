@@ -10,7 +10,11 @@ from slicer.i18n import tr as _
 
 from palettelab.files import UserError
 from palettelab.formats.segments import VALUE_TAG, Segment, flatten, is_flat
-from palettelab.metrics.labelmaps import as_labels
+from PaletteSlicerLib.Segmentations import LABELMAP, ijkToRasOf, layersOn, voxelsOf
+
+
+def affineOf(volume: Any) -> list[list[float]]:
+    return slicer.util.arrayFromVTKMatrix(ijkToRasOf(volume)).tolist()
 
 
 def exportVolume(volume: Any, path: Path) -> dict[str, Any]:
@@ -36,14 +40,11 @@ def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, 
         (segments.GetLayerIndex(one), segment.GetLabelValue()): Segment(one, _valueOf(segment))
         for one, segment in zip(ids, map(segments.GetSegment, ids), strict=True)
     }
-    layers = [
-        _merged(
-            segmentation, volume, {one.name: value for (at, value), one in layered.items() if at == layer}
-        )
-        for layer in range(segments.GetNumberOfLayers())
-    ]
+    layers = layersOn(volume, segmentation, {one.name: value for (_at, value), one in layered.items()})
     labels = layers[0] if is_flat(layered) else flatten(layers, layered, segmentation.GetName())[0]
-    if not labels.any() and any(_hasVoxels(segments.GetSegment(segmentId)) for segmentId in ids):
+    if not labels.any() and any(
+        np.any(voxelsOf(segments.GetLayerDataObject(at, LABELMAP))) for at in range(len(layers))
+    ):
         message = _("{name}: its segments lie outside {volume}.")
         raise UserError(message.format(name=segmentation.GetName(), volume=volume.GetName()))
     return _export(labels, volume, segmentation.GetName(), path)
@@ -51,9 +52,8 @@ def exportSegmentation(segmentation: Any, volume: Any, path: Path) -> dict[str, 
 
 def exportStamp(volume: Any, segmentation: Any) -> tuple[Any, ...]:
     """Differs whenever exporting the two might. It reads no voxel, and relies on edits being announced."""
-    matrix, image = vtk.vtkMatrix4x4(), volume.GetImageData()
-    volume.GetIJKToRASMatrix(matrix)
-    stamp = [volume.GetName(), slicer.util.arrayFromVTKMatrix(matrix).tolist(), image and image.GetMTime()]
+    image = volume.GetImageData()
+    stamp = [volume.GetName(), affineOf(volume), image and image.GetMTime()]
     if segmentation:
         segments = segmentation.GetSegmentation()
         for segment in map(segments.GetSegment, segments.GetSegmentIDs()):
@@ -76,9 +76,7 @@ def importVolume(path: Path, node: Any, like: Any) -> None:
 
 def _export(array: np.ndarray, grid: Any, name: str, path: Path) -> dict[str, Any]:
     np.save(path, array.T)
-    matrix = vtk.vtkMatrix4x4()
-    grid.GetIJKToRASMatrix(matrix)
-    return {"file": str(path), "affine": slicer.util.arrayFromVTKMatrix(matrix).tolist(), "name": name}
+    return {"file": str(path), "affine": affineOf(grid), "name": name}
 
 
 def _valueOf(segment: Any) -> int:
@@ -86,36 +84,3 @@ def _valueOf(segment: Any) -> int:
     return (
         int(str(tag)) if segment.GetTag(VALUE_TAG, tag) and str(tag).isdecimal() else segment.GetLabelValue()
     )
-
-
-def _merged(segmentation: Any, volume: Any, segments: dict[str, int]) -> np.ndarray:
-    """Segments of one layer, by their ids and with their values, on the volume's grid."""
-    ids, values, merged = vtk.vtkStringArray(), vtk.vtkIntArray(), slicer.vtkOrientedImageData()
-    for segmentId, value in segments.items():
-        ids.InsertNextValue(segmentId)
-        values.InsertNextValue(value)
-    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
-        segmentation, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, values
-    )
-    return as_labels(_onWholeGrid(merged, volume), segmentation.GetName())
-
-
-def _voxels(image: Any) -> np.ndarray | None:
-    from vtk.util.numpy_support import vtk_to_numpy
-
-    if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
-        return None
-    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
-
-
-def _hasVoxels(segment: Any) -> bool:
-    voxels = _voxels(
-        segment.GetRepresentation(slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName())
-    )
-    return voxels is not None and bool(voxels.any())
-
-
-def _onWholeGrid(image: Any, volume: Any) -> np.ndarray:
-    """Segments without a voxel on the grid come back as an empty image."""
-    voxels = _voxels(image)
-    return np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8) if voxels is None else voxels

@@ -13,7 +13,7 @@ from slicer.i18n import tr as _
 from palettelab.files import UserError
 from palettelab.files.channel_names import channels_named
 from PaletteSlicerLib.BackendClient import BackendClient, Listener, Message, scratchFolder
-from PaletteSlicerLib.SceneBridge import exportVolume
+from PaletteSlicerLib.SceneBridge import affineOf, exportVolume
 from PaletteSlicerLib.SegmentModels import ModelChoice
 from PaletteSlicerLib.SegmentNodes import SegmentResult, addResult
 
@@ -57,12 +57,14 @@ class SegmentLogic:
         self._folder, grid = folder, _grid(request.volumes[0])
 
         def onReply(reply: Message) -> None:
-            if reply["event"] == "done":
-                reply = self._take(request, grid, Path(folder.name), reply)
-            if reply["event"] != "progress":
-                self._folder = None
-                folder.cleanup()
-            listener(reply)
+            if reply["event"] == "progress":
+                return listener(reply)
+            self._folder = None
+            with slicer.util.RenderBlocker():
+                with folder:
+                    if reply["event"] == "done":
+                        reply = self._take(request, grid, Path(folder.name), reply)
+                listener(reply)
 
         self.client.request(message, onReply)
 
@@ -114,6 +116,4 @@ def _exportChannel(volume: Any, first: Any, path: Path) -> dict[str, Any]:
 
 
 def _grid(volume: Any) -> object:
-    matrix, image = vtk.vtkMatrix4x4(), volume.GetImageData()
-    volume.GetIJKToRASMatrix(matrix)
-    return slicer.util.arrayFromVTKMatrix(matrix).tolist(), image and image.GetDimensions()
+    return affineOf(volume), (image := volume.GetImageData()) and image.GetDimensions()

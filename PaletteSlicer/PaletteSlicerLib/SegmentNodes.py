@@ -9,11 +9,11 @@ import numpy as np
 import slicer
 import vtk
 from slicer.i18n import tr as _
-from vtk.util.numpy_support import numpy_to_vtk
 
 from palettelab.formats.segments import VALUE_TAG, segment_colour
 from PaletteSlicerLib.BackendClient import Message
 from PaletteSlicerLib.SceneBridge import importVolume
+from PaletteSlicerLib.Segmentations import addSegmentation, ijkToRasOf, newLayer, newSegment
 
 DOUBT_SHOWN = (10, 50)  # percent
 MIDDLE = "PaletteSlicer.Middle"  # a segment's tag: a point inside it, in the segmentation's frame
@@ -44,38 +44,26 @@ def _nameOf(row: Message) -> str:
 
 def _addSegmentation(name: str, labels: np.ndarray, volume: Any, reply: Message) -> Any:
     """Labels share one layer. Regions, which nest, have one each."""
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
-    node.SetAttribute(OURS, "yes")
-    node.CreateDefaultDisplayNodes()
-    ijkToRas = vtk.vtkMatrix4x4()
-    volume.GetIJKToRASMatrix(ijkToRas)
     boxed = labels[tuple(slice(*side) for side in reversed(reply["box"]))]
-
-    def layer(voxels: np.ndarray) -> Any:
-        image = slicer.vtkOrientedImageData()
-        image.SetExtent([edge for start, stop in reply["box"] for edge in (start, stop - 1)])
-        image.SetImageToWorldMatrix(ijkToRas)
-        image.GetPointData().SetScalars(numpy_to_vtk(voxels.astype(labels.dtype).ravel(), deep=True))
-        return image
-
-    shared = None if reply["overlapping"] else layer(boxed)
-    with slicer.util.NodeModify(node):
-        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
-        node.SetLabelmapConversionColorTableNodeID(_addColours(name, reply["segments"]).GetID())
-        for index, row in enumerate(reply["segments"]):
-            segment = slicer.vtkSegment()
-            segment.SetName(_nameOf(row))
-            segment.SetColor(segment_colour(index))
-            segment.SetLabelValue(row["value"])
-            segment.SetTag(VALUE_TAG, str(row["kept"]))  # Slicer renumbers overlapping segments as it saves
-            segment.AddRepresentation(
-                slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(),
-                shared or layer(np.isin(boxed, row["members"]) * row["value"]),
+    corner, segments = [start for start, _stop in reply["box"]], {}
+    shared = None if reply["overlapping"] else newLayer(boxed, volume, corner)
+    for index, row in enumerate(reply["segments"]):
+        layer = shared or newLayer(
+            np.isin(boxed, row["members"]) * labels.dtype.type(row["value"]), volume, corner
+        )
+        segment = newSegment(_nameOf(row), row["value"], segment_colour(index), layer)
+        segment.SetTag(VALUE_TAG, str(row["kept"]))  # Slicer renumbers overlapping segments as it saves
+        if row["middle"]:
+            segment.SetTag(
+                MIDDLE, " ".join(map(str, ijkToRasOf(volume).MultiplyPoint([*row["middle"], 1])[:3]))
             )
-            if row["middle"]:
-                segment.SetTag(MIDDLE, " ".join(map(str, ijkToRas.MultiplyPoint([*row["middle"], 1])[:3])))
-            node.GetSegmentation().AddSegment(segment, f"Segment_{index + 1}")
+        segments[f"Segment_{index + 1}"] = segment
+    node = addSegmentation(name, volume, segments)
+    with slicer.util.NodeModify(node):
+        node.SetAttribute(OURS, "yes")
+        node.SetLabelmapConversionColorTableNodeID(_addColours(name, reply["segments"]).GetID())
+        node.CreateDefaultDisplayNodes()
+        node.SetDisplayVisibility(False)
     return node
 
 

@@ -15,9 +15,12 @@ from PaletteSlicerLib.AdaptPanel import AdaptPanel
 from PaletteSlicerLib.BackendClient import Message, failure
 from PaletteSlicerLib.Controls import onPathChanged, pathIn, reporting, say, typedIn
 from PaletteSlicerLib.Panel import Panel
+from PaletteSlicerLib.Segmentations import sourceOf
 from PaletteSlicerLib.SegmentInputs import SegmentInputs
 from PaletteSlicerLib.SegmentLogic import SegmentLogic, SegmentRequest
 from PaletteSlicerLib.SegmentModels import ModelChoice, matching, modelsIn
+from PaletteSlicerLib.SegmentNodes import SegmentResult
+from PaletteSlicerLib.Steps import Steps, Work
 
 
 @parameterNodeWrapper
@@ -42,7 +45,7 @@ class SegmentPanel(Panel):
         self.parameters: Any = None
         self.choices: list[ModelChoice] = []
         self.inputs = SegmentInputs(self.ui.inputsLayout, self.parameterNode, self._updateButtons)
-        self._guiTag = None
+        self._guiTag, self._showing = None, Steps()
         self.adaptation = AdaptPanel(module, self)
         ui = self.ui
         self.widget.layout().insertWidget(self.widget.layout().count() - 1, self.adaptation.widget)
@@ -86,6 +89,7 @@ class SegmentPanel(Panel):
 
     def cleanup(self) -> None:
         self.logic.cancel()
+        self._showing.stop()
         self.adaptation.cleanup()
 
     def useModel(self, folder: Path | str, arm: str | None = None, trainContrast: str | None = None) -> None:
@@ -98,7 +102,8 @@ class SegmentPanel(Panel):
                 self.ui.statusLabel.text = str(error)
 
     def segment(self) -> None:
-        self._putAwayResult()
+        with slicer.util.RenderBlocker():
+            self._putAwayResult()
         if not self.module.backendPanel.require(self.ui.statusLabel):
             return
         assert self.model
@@ -112,6 +117,7 @@ class SegmentPanel(Panel):
 
     def cancel(self) -> None:
         self.logic.cancel()
+        self._showing.stop()
         self.ui.statusLabel.text = ""
         self._setBusy(False)
 
@@ -153,11 +159,15 @@ class SegmentPanel(Panel):
             self.ui.progressBar.setRange(0, 100)
             self.ui.progressBar.value = round(100 * reply["done"])
             return
+        if result := self.logic.result:
+            return self._showing.run(self._show(result, request.volumes[0], reply))
         self._setBusy(False)
-        if not (result := self.logic.result):
-            logging.info(reply.get("details", ""))
-            self.ui.statusLabel.text = reply["message"]
-            return
+        logging.info(reply.get("details", ""))
+        self.ui.statusLabel.text = reply["message"]
+
+    def _show(self, result: SegmentResult, volume: Any, reply: Message) -> Work:
+        """In another tab it stays hidden, as those views may show another patient."""
+        yield
         parameters = self._sceneParameters()
         parameters.segmentation, parameters.uncertainty = result.segmentation, result.uncertainty
         parameters.table = result.table
@@ -165,15 +175,17 @@ class SegmentPanel(Panel):
         notes = list(reply["cautions"])
         if not any(row["middle"] for row in reply["segments"]):
             notes.append(_("Nothing was found."))
+        yield
         if self.parameters:
-            SegmentViews.showVolume(request.volumes[0])
+            SegmentViews.showVolume(volume)
+            yield
+        if self.parameters:
             SegmentViews.showSegmentation(result.segmentation)
             self._showUncertainty(parameters.showUncertainty)
             any(SegmentViews.jumpTo(result.segmentation, row) for row in range(len(reply["segments"]))[::-1])
             if others := SegmentViews.shownBeside(result.segmentation):
                 notes.append(_("The views also show: {names}.").format(names=", ".join(others)))
-        else:  # the views are another tab's, perhaps showing another patient
-            result.segmentation.SetDisplayVisibility(False)
+        self._setBusy(False)
         made = (
             _("The mean of {models} models, on the {device}.")
             if reply["models"] > 1
@@ -202,7 +214,7 @@ class SegmentPanel(Panel):
     def _showResult(self) -> None:
         """Over its own scan, as the views may have moved on to another patient's."""
         if segmentation := self.parameters.segmentation:
-            if volume := _sourceOf(segmentation):
+            if volume := sourceOf(segmentation):
                 SegmentViews.showVolume(volume)
             SegmentViews.showSegmentation(segmentation)
             self._showUncertainty(self.parameters.showUncertainty)
@@ -218,7 +230,7 @@ class SegmentPanel(Panel):
             slicer.util.selectModule("SegmentEditor")
             editor = slicer.util.getModuleWidget("SegmentEditor").editor
             editor.setSegmentationNode(segmentation)
-            editor.setSourceVolumeNode(_sourceOf(segmentation))
+            editor.setSourceVolumeNode(sourceOf(segmentation))
 
     def _setBusy(self, busy: bool) -> None:
         self._isBusy = self.ui.progressBar.visible = self.ui.cancelButton.visible = busy
@@ -229,7 +241,3 @@ class SegmentPanel(Panel):
         isChosen = bool(self.choices) and all(self.inputs.volumes)
         self.ui.segmentButton.enabled = isChosen and not self._isBusy
         self.adaptation.updateButtons()
-
-
-def _sourceOf(segmentation: Any) -> Any:
-    return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())

@@ -5,6 +5,7 @@ from typing import Any
 import slicer
 import vtk
 
+from PaletteSlicerLib.LinkedViews import setLayout
 from PaletteSlicerLib.SegmentNodes import MIDDLE, OURS
 from PaletteSlicerLib.SliceViews import sliceWidget
 
@@ -13,10 +14,8 @@ VIEWS = ("Red", "Yellow", "Green")
 
 def showVolume(volume: Any) -> None:
     """A layout without those views, such as another tab's, is left. A volume on show keeps its zoom."""
-    manager = slicer.app.layoutManager()
     if not any(widget.mrmlSliceNode().IsMappedInLayout() for widget in _widgets()):
-        manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-        slicer.app.processEvents()  # the views need their size before they are fitted
+        setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
     for widget in _widgets():
         if (layers := widget.mrmlSliceCompositeNode()).GetBackgroundVolumeID() != volume.GetID():
             layers.SetBackgroundVolumeID(volume.GetID())

@@ -8,6 +8,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from PaletteSlicerLib.BackendClient import Message
+from PaletteSlicerLib.Steps import Steps, Work
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Further arms repeat them, dashed.
 COLOURS = ("0072b2", "e69f00", "009e73", "d55e00", "cc79a7", "56b4e9", "999999", "f0e442")
@@ -40,19 +41,26 @@ class StudyViews:
     def __init__(self) -> None:
         self._nodes: dict[tuple[str, str], Any] = {}
         self._earlierLayout: int | None = None
+        self._showing = Steps()
 
     def table(self, results: Message) -> Any:
         return self._table(_("Study results"), resultColumns(results))
 
     def show(self, chart: Any) -> None:
         if layouts := slicer.app.layoutManager():
-            if layouts.layout != PLOT_LAYOUT:
-                self._earlierLayout = layouts.layout
-                layouts.setLayout(PLOT_LAYOUT)
-            slicer.modules.plots.logic().ShowChartInLayout(chart)
+            self._showing.run(self._show(layouts, chart))
+
+    def _show(self, layouts: Any, chart: Any) -> Work:
+        if layouts.layout != PLOT_LAYOUT:
+            yield
+            self._earlierLayout = layouts.layout
+            layouts.setLayout(PLOT_LAYOUT)
+            yield
+        slicer.modules.plots.logic().ShowChartInLayout(chart)
 
     def leave(self) -> None:
         """Give the views back as they were, unless the user has chosen others since."""
+        self._showing.stop()
         earlier, self._earlierLayout = self._earlierLayout, None
         if earlier is not None and slicer.app.layoutManager().layout == PLOT_LAYOUT:
             slicer.app.layoutManager().setLayout(earlier)

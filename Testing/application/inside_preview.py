@@ -259,6 +259,33 @@ def check_labels_are_matched_in_the_world_and_variants_inherit_the_transform():
     assert moved[0].nodes["ngf_map"].GetParentTransformNode() is transform
 
 
+def check_another_volume_on_the_same_grid_never_gets_the_last_ones_labels():
+    panel, volume, segmentation = open_preview()
+    other = slicer.util.loadVolume(str(FOLDER / "scan.nii.gz"))
+    for chosen, expected in ((other, None), (volume, segmentation)):
+        panel.ui.volumeSelector.setCurrentNode(chosen)
+        assert panel.parameters.segmentation is panel.ui.segmentationSelector.currentNode() is expected
+    slicer.mrmlScene.RemoveNode(volume)
+    assert panel.parameters.segmentation is None
+
+
+def check_layers_come_out_as_slicer_exports_them():
+    from PaletteSlicerLib.Segmentations import layersOn, voxelsOf
+
+    _, volume, segmentation = open_preview()
+    volume.SetSpacing(1.3, 2.7, 1.9)
+    given = dict(zip(segmentation.GetSegmentation().GetSegmentIDs(), (300, 2), strict=True))
+    ids, values, merged = vtk.vtkStringArray(), vtk.vtkIntArray(), slicer.vtkOrientedImageData()
+    for segmentId, value in given.items():
+        ids.InsertNextValue(segmentId)
+        values.InsertNextValue(value)
+    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
+        segmentation, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, values
+    )
+    [labels] = layersOn(volume, segmentation, given)
+    assert np.array_equal(labels, voxelsOf(merged)) and set(np.unique(labels)) == {0, 2, 300}
+
+
 def check_empty_and_surface_only_segmentations_work():
     panel, _, _ = open_preview()
     segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")

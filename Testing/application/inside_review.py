@@ -17,7 +17,12 @@ EXPECTED = np.load(FOLDER / "expected.npz")
 
 
 def settle(panel):
-    wait_until(lambda: not panel.thread.isBusy and not panel.tools.thread.isBusy)
+    wait_until(lambda: not panel.isBusy)
+
+
+def click(panel, button):
+    button.click()
+    settle(panel)
 
 
 def review_tab(rater):
@@ -177,9 +182,9 @@ def check_marks_land_under_the_mouse():
 
 def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     panel = open_review("Painter", "shaky")
-    panel.ui.correctButton.click()
+    click(panel, panel.ui.correctButton)
     assert panel.ui.correctionFrame.visible, panel.ui.statusLabel.text
-    editor, node = panel.editor.widget, panel.editor.segmentation
+    editor, node = panel.correction.editor.widget, panel.correction.editor.segmentation
     assert not node.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeRed")
     assert node.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
     press(panel, "1")
@@ -194,13 +199,13 @@ def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     node.GetDisplayNode().SetAllSegmentsVisibility(False)
     node.GetSegmentation().GetSegment("label-7").SetName("renamed")
     stray = node.GetSegmentation().AddEmptySegment("", "stray")
-    panel.ui.saveButton.click()
+    click(panel, panel.ui.saveButton)
     assert "'stray' is none of" in panel.ui.statusLabel.text and panel.ui.correctionFrame.visible
     node.RemoveSegment(stray)
-    panel.ui.saveButton.click()
+    click(panel, panel.ui.saveButton)
     assert "corrected" in panel.ui.caseLabel.text, panel.ui.statusLabel.text
-    panel.ui.correctButton.click()
-    assert np.array_equal(panel.editor.labels().T == 3, EXPECTED["truth"] == 3)
+    click(panel, panel.ui.correctButton)
+    assert np.array_equal(panel.correction.editor.labels().T == 3, EXPECTED["truth"] == 3)
     panel.ui.discardButton.click()
     press(panel, "3")
     assert on_disk(panel)[0]["grades"] == ["major edits"]
@@ -211,6 +216,7 @@ def check_a_blinded_export_is_graded_and_merged():
     panel = review_tab("Blind")
     ui, sent = panel.ui, FOLDER / "returned" / "sent"
     ui.sourceEdit.currentPath, ui.exportEdit.currentPath = str(FOLDER / "results"), str(sent)
+    settle(panel)
     for box, text in ((ui.armBox, "steady"), (ui.againstBox, "shaky"), (ui.contrastBox, "T1w")):
         box.setCurrentIndex(box.findText(text))
     ui.exportButton.click()
@@ -220,7 +226,7 @@ def check_a_blinded_export_is_graded_and_merged():
     settle(panel)
     for _ in range(4):
         texts = [ui.caseLabel.text, ui.legendLabel.text, *volume_names()]
-        texts += [caption.GetText(7) for caption in panel.views.captions.values()]
+        texts += [caption.GetInput() for caption in panel.views.captions.values()]
         assert not any(secret in text for text in texts for secret in ("steady", "shaky", "Smith", "Dice"))
         a, b = (
             slicer.util.arrayFromVolume(shown(name))[18:, 22:, 18:].sum() for name in ("ReviewA", "ReviewB")
@@ -265,7 +271,7 @@ def check_it_asks_for_a_name_and_once_for_moved_scans():
     qt.QTimer.singleShot(0, answer)
     panel.openStudy(moved)
     settle(panel)
-    assert "your name" in panel.ui.statusLabel.text
+    assert "your name" in panel.ui.statusLabel.text and panel.widget.focusWidget() == panel.ui.raterEdit
     panel.ui.raterEdit.text = "Late"
     panel.ui.raterEdit.editingFinished()
     settle(panel)
@@ -283,15 +289,17 @@ def check_leaving_takes_the_keys_away_and_a_saved_scene_resumes():
     assert on_disk(panel)[1] is None and volume_names() == [] and slicer.app.layoutManager().layout < 7400
     panel.module.showTab("Review")
     settle(panel)
-    panel.ui.correctButton.click()
+    click(panel, panel.ui.correctButton)
     assert slicer.util.saveScene(str(FOLDER / "correcting.mrb"))
-    assert panel.editor.segmentation.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
+    assert panel.correction.editor.segmentation.GetDisplayNode().IsDisplayableInView(
+        "vtkMRMLSliceNodeReviewA"
+    )
     slicer.mrmlScene.Clear()
     slicer.util.loadScene(str(FOLDER / "correcting.mrb"))
     settle(panel)
     [unfinished] = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")  # it may be of another case
     assert shown() and not unfinished.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeReviewA")
-    panel.ui.correctButton.click()
+    click(panel, panel.ui.correctButton)
     slicer.mrmlScene.Clear()
     assert not panel.ui.caseFrame.visible and not panel.isCorrecting
     slicer.util.loadScene(str(FOLDER / "review.mrml"))

@@ -69,6 +69,10 @@ def plotted():
     return lines
 
 
+def is_plot_shown():
+    return (widget := slicer.app.layoutManager().plotWidget(0)) and widget.visible
+
+
 def rows(path, **wanted):
     with path.open(encoding="utf-8") as file:
         return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
@@ -143,7 +147,7 @@ def check_a_study_is_estimated_run_and_shown_as_its_files_have_it():
     choose(ui.plotComboBox, "loss")
     losses = [float(rows(path)[0]["loss"]) for path in STUDY.glob("runs/*/model/training.csv")]
     np.testing.assert_allclose(np.mean(list(plotted().values())), np.mean(losses))
-    assert slicer.app.layoutManager().plotWidget(0).visible
+    wait_until(is_plot_shown, 10)
 
 
 def check_a_click_on_a_result_opens_its_cases_and_an_arm_goes_to_segment():
@@ -160,7 +164,7 @@ def check_a_click_on_a_result_opens_its_cases_and_an_arm_goes_to_segment():
     assert review.widget.visible and sorted(listed) == sorted(dice)
     assert [dice[scan] for scan in listed] == sorted(dice.values())
     panel.module.showTab("Study")
-    assert slicer.app.layoutManager().plotWidget(0).visible
+    wait_until(is_plot_shown, 10)
     [action] = [action for action in ui.segmentButton.menu().actions() if action.text == "palette"]
     action.trigger()
     segment = panel.module.panel("Segment")

@@ -3,9 +3,19 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import palettelab as pl
+from palettelab.worker.arrays import save
 from phantoms import phantom
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.uint8, np.int32])
+def test_arrays_of_any_order_are_saved_with_i_fastest(tmp_path, kind):
+    array = np.random.default_rng(0).integers(0, 200, (5, 37, 18)).astype(kind)
+    for view in (array, array.T, array[::-1, :, ::-1], array.transpose(1, 0, 2), array[..., :1]):
+        loaded = np.load(save(view, tmp_path / "array.npy"))
+        assert np.array_equal(loaded, view) and loaded.dtype == kind and loaded.flags.f_contiguous
 
 
 def test_the_worker_survives_a_fault_drops_stale_work_and_ends_with_its_input(tmp_path):

@@ -45,6 +45,10 @@ def mapped(labels: np.ndarray, mapping: Sequence[tuple[int, int]]) -> np.ndarray
         return labels
     table = np.zeros(LARGEST_LABEL + 1, np.min_scalar_type(max(new for _, new in mapping)))
     table[[old for old, _ in mapping]] = [new for _, new in mapping]
+    if labels.dtype == table.dtype == np.uint8 and labels.flags.c_contiguous:  # several times as fast
+        return np.frombuffer(bytearray(labels.data).translate(table[:256].data), np.uint8).reshape(
+            labels.shape
+        )
     return table[labels]
 
 
@@ -88,6 +92,14 @@ def mean_dice(mask: np.ndarray, reference: np.ndarray) -> float:
     )
     present = theirs > 0
     return float(np.mean(2 * both[present] / (ours + theirs)[present]) if present.any() else not ours.any())
+
+
+def slice_axis(shape: Sequence[int], affine: np.ndarray) -> int:
+    """The axis across the plane in which thick slices were acquired, or else across the axial plane."""
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    thickness = np.where(np.equal(shape, 1), np.inf, spacing)
+    is_thick = thickness.max() > 1.5 * thickness.min()
+    return int(thickness.argmax() if is_thick else np.abs(affine[2, :3] / spacing).argmax())
 
 
 def lesion_centres(masks: Sequence[np.ndarray], reference: np.ndarray | None, axis: int) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """One rater's verdicts on a worklist. Each change is on disk before it shows."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -69,13 +69,13 @@ class Verdicts:
 
     def __init__(self, folder: Path, rater: str) -> None:
         if not rater.strip():
-            raise UserError("Type your name first. It is saved with each verdict.")
+            raise UserError("Type your name first, and press Enter. It is saved with each verdict.")
         self.rater = rater.strip()
         self.path = folder / VERDICTS / f"{rater_name(rater)}.json"
         self._load()
 
     def of(self, case: Case) -> Verdict:
-        return self.given.get(case.key, Verdict(("",) * len(case.masks)))
+        return self.given.get(case.key) or Verdict(("",) * len(case.masks))
 
     def record(self, case: Case, verdict: Verdict) -> None:
         self._load()  # another window may have added to the file
@@ -104,8 +104,8 @@ class Verdicts:
     def _save(self, given: dict[str, Verdict], history: list[tuple[str, Verdict | None]]) -> None:
         content = {
             "rater": self.rater,
-            "verdicts": {key: asdict(verdict) for key, verdict in given.items()},
-            "history": [(key, before and asdict(before)) for key, before in history],
+            "verdicts": {key: _stored(verdict) for key, verdict in given.items()},
+            "history": [(key, before and _stored(before)) for key, before in history],
         }
         write_part(self.path, "verdicts", content)
         self.given, self.history = given, history
@@ -119,6 +119,10 @@ def read_verdicts(path: Path) -> tuple[str, dict[str, Verdict], list[tuple[str, 
             {key: _verdict(stored) for key, stored in content["verdicts"].items()},
             [(key, stored and _verdict(stored)) for key, stored in content["history"]],
         )
+
+
+def _stored(verdict: Verdict) -> dict[str, Any]:
+    return {**vars(verdict), "marks": list(map(vars, verdict.marks))}
 
 
 def _verdict(stored: dict[str, Any]) -> Verdict:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -137,8 +138,11 @@ def dump_worklist(worklist: Worklist, folder: Path) -> dict[str, Any]:
 
 
 def load_worklist(content: dict[str, Any], folder: Path) -> Worklist:
+    home = str(folder.resolve())
+
     def place(text: str) -> Path:
-        return (folder / text).resolve()
+        """Its links were resolved when it was written, and asking the disk again is slow."""
+        return Path(os.path.normpath(Path(home, text)))
 
     def tuples(lists: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
         return tuple(map(tuple, lists))

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from palettelab.augment.built_in import BUILT_IN
 from palettelab.augment.editing import describe, edited
 from palettelab.augment.recipes import find_recipe
@@ -12,10 +10,9 @@ from palettelab.data.volume import Volume
 from palettelab.files.default_recipes import TRAINING_RECIPE, VARIANT_RECIPE
 from palettelab.metrics.labelmaps import as_labels
 from palettelab.tensors.device import choose_device, describe_device
-from palettelab.tensors.primitives import from_array
 from palettelab.texture.sheet import Sheet
 from palettelab.texture.variants import Source
-from palettelab.worker.arrays import load
+from palettelab.worker.arrays import load, save
 from palettelab.worker.reporting import Message
 
 # The last scan, prepared, by the key that it came with.
@@ -39,8 +36,8 @@ def recipe(request: Message) -> Iterator[Message]:
 def preview(request: Message) -> Iterator[Message]:
     """Variants of a scan by `recipe` with its `edits`, and then by any `others`, saved in `folder`.
 
-    Arrays are indexed (i, j, k), with i fastest in the file. Without an `image`, the scan is the one that
-    last came with this `key`; if that has gone, the answer is `cold`.
+    Without an `image`, the scan is the one that last came with this `key`; if that has gone, the answer is
+    `cold`.
     """
     chosen = edited(find_recipe(request["recipe"]), request["edits"]), *map(find_recipe, request["others"])
     pipelines = [each.pipeline(training=request["as_trained"], blur=request["blur"]) for each in chosen]
@@ -57,7 +54,7 @@ def preview(request: Message) -> Iterator[Message]:
     for column, pipeline in enumerate(pipelines):
         for variant in source.variants(pipeline, request["seeds"], True, request["stages"]):
             files = {
-                kind: _save(volume.array, Path(request["folder"], f"{column}-{variant.seed}-{kind}.npy"))
+                kind: save(volume.array, Path(request["folder"], f"{column}-{variant.seed}-{kind}.npy"))
                 for kind, volume in variant.volumes().items()
             }
             if sheet:
@@ -78,8 +75,3 @@ def preview(request: Message) -> Iterator[Message]:
         "summary": source.describe(pipelines[0]),
         "cautions": list(dict.fromkeys(text for each in pipelines for text in source.cautions(each))),
     }
-
-
-def _save(array: np.ndarray, path: Path) -> str:
-    np.save(path, from_array(array.T).numpy().T if array.dtype == np.float32 else np.asfortranarray(array))
-    return str(path)

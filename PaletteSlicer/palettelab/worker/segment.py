@@ -11,7 +11,7 @@ from palettelab.data.targets import region_values
 from palettelab.files.progress import Progress
 from palettelab.metrics.labelmaps import bounding_box
 from palettelab.tensors.device import choose_device, describe_device
-from palettelab.worker.arrays import load
+from palettelab.worker.arrays import load, save
 from palettelab.worker.reporting import Message, reporting
 
 
@@ -39,17 +39,17 @@ def _segment(request: Message, progress: Progress) -> Message:
     progress("Segmenting", 0)
     models = [load_model(folder, device) for folder in folders]
     predicted = predictor.segment(models, channels, doubt=True, progress=progress)
-    labels, regions = predicted.labels.array, cards[0].plan.regions
-    for name, array in (("labels", labels), ("doubt", predicted.doubt)):
-        np.save(Path(request["folder"], f"{name}.npy"), np.asarray(array, order="F"))
-    box = bounding_box(labels > 0) or (slice(0, 1),) * 3
-    corner, values = np.array([side.start for side in box]), region_values(regions)
-    segments = volume_rows(predicted, cards)
+    labels, regions = np.asfortranarray(predicted.labels.array), cards[0].plan.regions
+    assert predicted.doubt is not None
+    save(labels, Path(request["folder"], "labels.npy"))
+    save(predicted.doubt, Path(request["folder"], "doubt.npy"))
+    box, (places, found) = (bounding_box(labels.T) or (slice(0, 1),) * 3)[::-1], _runs(labels)
+    segments, values = volume_rows(predicted, cards), region_values(regions)
     for index, row in enumerate(segments):
         row["value"] = values[index] if regions else row["label"]
         row["kept"] = segments_of(cards)[index].value if regions else row["value"]
         row["members"] = list(regions.get(row["label"], [row["value"]]))
-        row["middle"] = _middle(np.argwhere(np.isin(labels[box], row["members"])) + corner)
+        row["middle"] = _middle(places[np.isin(found, row["members"], kind="sort")], labels.shape)
         if np.isnan(row["uncertainty"]):
             row["uncertainty"] = None
     return {
@@ -61,8 +61,17 @@ def _segment(request: Message, progress: Progress) -> Message:
     }
 
 
-def _middle(voxels: np.ndarray) -> list[int] | None:
-    """The centre of scattered lesions lies in none of them, so this is the voxel nearest to it."""
-    if not len(voxels):
+def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and the value of each stretch of one label in memory: few voxels, and no label is missed."""
+    flat = labels.ravel("F")
+    edges = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1, flat.size]
+    places = (edges[:-1] + edges[1:]) // 2
+    return places, flat[places]
+
+
+def _middle(places: np.ndarray, shape: tuple[int, ...]) -> list[int] | None:
+    """The centre of scattered lesions lies in none of them, so this is the place nearest to it."""
+    if not len(places):
         return None
+    voxels = np.transpose(np.unravel_index(places, shape, order="F"))
     return voxels[np.square(voxels - np.median(voxels, 0)).sum(1).argmin()].tolist()
