@@ -13,6 +13,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from inputs import DATA
+from tab_inputs import make_inputs
+
 HERE = Path(__file__).resolve().parent
 SECONDS_ALLOWED = 900
 
@@ -29,12 +32,9 @@ def main() -> int:
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         inputs = (options.inputs or Path(scratch, "inputs")).resolve()
-        data = Path(os.environ.get("PALETTELAB_TEST_DATA", HERE.parents[2] / "shared/data")).resolve()
         if not inputs.exists():
-            from tab_inputs import make_inputs
-
-            make_inputs(data, inputs)
-        given = vars(options) | {"inputs": inputs, "data": data, "scratch": scratch, "python": sys.executable}
+            make_inputs(DATA, inputs)
+        given = vars(options) | {"inputs": inputs, "data": DATA, "scratch": scratch, "python": sys.executable}
         command = [
             *("timeout", str(SECONDS_ALLOWED), "xvfb-run", "-a", "-s", "-screen 0 1400x900x24", "Slicer"),
             *(

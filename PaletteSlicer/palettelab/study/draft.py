@@ -13,13 +13,14 @@ from palettelab.data.check import CheckedCohort
 from palettelab.data.config import read_config, validate
 from palettelab.files import UserError
 from palettelab.files.atomic import is_vacant, staged_files
+from palettelab.files.default_recipes import TRAINING_RECIPE
 from palettelab.files.job import STUDY_FILE
 from palettelab.study.config import SELECTED, Study
 from palettelab.study.presets import PRESETS, render_preset
 
 OWN = "recipes"
 """In place of a preset: the user's own choice of recipes."""
-OFFERED = list(dict.fromkeys(["baseline", "palette", "auglab+palette", *BUILT_IN]))
+OFFERED = list(dict.fromkeys(["baseline", "palette", TRAINING_RECIPE, "auglab+palette", *BUILT_IN]))
 COMMAND = f"palettelab study {STUDY_FILE} -o . --site site.yaml"
 SITE = """\
 # What your Slurm cluster needs to be told. Edit it, then run this in this folder, on a login node:
