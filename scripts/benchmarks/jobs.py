@@ -6,6 +6,7 @@
 import argparse
 import compileall
 import io
+import logging
 import os
 import re
 import shutil
@@ -180,6 +181,7 @@ def main() -> None:
     compileall.compile_dir(Path(pl.__file__).parent, quiet=1)  # as pip leaves a package
     wanted, clock = re.compile(options.pattern), cpu_time if options.cpu else time.perf_counter
     warnings.simplefilter("ignore", FutureWarning)  # MONAI's
+    logging.disable(logging.INFO)
     with TemporaryDirectory() as scratch:
         for part in (time_jobs, time_calls):
             part(Path(options.inputs or scratch).resolve(), wanted, clock)

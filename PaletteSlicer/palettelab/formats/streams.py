@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-try:  # it reads four times as fast as zlib, and writes ten times as fast
+try:  # several times as fast as zlib
     from isal.igzip import GzipFile
     from isal.isal_zlib import error as DeflateError
 except ImportError:  # Slicer ships without it, and Review needs no installation
