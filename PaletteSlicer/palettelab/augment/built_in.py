@@ -10,6 +10,7 @@ from palettelab.augment.transforms.geometric import Flip, Mirror, Rotate, Scale,
 from palettelab.augment.transforms.palette import FlatFill, NoiseFill, Palette
 from palettelab.augment.transforms.random_nets import Gin, Srcsm
 from palettelab.augment.transforms.redistribute import Redistribute
+from palettelab.augment.transforms.sfumato import Sfumato
 from palettelab.augment.transforms.synthseg import SynthSeg
 from palettelab.augment.transforms.tone import Brightness, Contrast, Function, Gamma, Invert
 
@@ -25,6 +26,14 @@ BASES: dict[str, tuple[Transform, ...]] = {
         Blur(p=0.2, channel_p=0.5),
         *_TONES,
         LowResolution(p=0.25, channel_p=0.5),
+    ),
+    "sharp": (
+        Rotate(p=0.4, degrees=20),
+        Scale(p=0.5, factor=(0.75, 1.3)),
+        Flip(p=0.5),
+        Mirror(p=0.5),
+        Noise(p=0.1),
+        *_TONES,
     ),
     "auglab": (
         Rotate(p=0.2),
@@ -56,6 +65,8 @@ BUILT_IN = {
     "none": BuiltIn("Base: no augmentation", "none"),
     "baseline": BuiltIn("Base: nnU-Net's default augmentation", "baseline"),
     "auglab": BuiltIn("Base: AugLab's strong filters and tone curves", "auglab"),
+    "sharp": BuiltIn("Base: more rotation and scaling than baseline, and no blur", "sharp"),
+    "sfumato": BuiltIn("Sfumato: labels fade into their surroundings, or glow", "sharp", Sfumato(p=0.5)),
     "palette": BuiltIn("PALETTE: new contrasts with the scan's own texture", "baseline", Palette(p=0.5)),
     "kmeans": BuiltIn(
         "Intensity clusters filled with noise", "baseline", NoiseFill(p=0.5, split_p=0, label_p=0)

@@ -88,9 +88,9 @@ class Recipe(Settings):
         return (*moves, *self.steps, *base[len(moves) :])
 
     def as_variants(self) -> tuple[Transform, ...]:
-        """No voxel moves, synthesis always applies, and `baseline` is left out unless it is all there is."""
+        """No voxel moves, synthesis always applies, and a mild base is left out unless it is all there is."""
         own = [step for step in self.steps if not step.moves_voxels]
-        steps = own if own and self.base == "baseline" else self.as_trained()
+        steps = own if own and self.base in ("baseline", "sharp") else self.as_trained()
         return tuple(
             step.model_copy(update={"p": 1.0})
             if isinstance(step, Intensity) and step.synthesis and step.p

@@ -17,7 +17,7 @@ from palettelab.segment.plan import Plan
 from palettelab.segment.sampler import Sampler
 from palettelab.segment.state import State, restore, snapshot, store
 from palettelab.segment.validation import COLUMNS, Validation
-from palettelab.tensors.device import mixed_precision, reuse_freed_memory
+from palettelab.tensors.device import reuse_freed_memory, training_precision
 
 WARM_UP = 0.02
 LARGEST_GRADIENT = 12.0
@@ -38,7 +38,7 @@ class Objective(nn.Module):
         self.loss = Loss(plan, device)
 
     def forward(self, network: Segmenter, images: Tensor, classes: Tensor) -> Tensor:
-        with mixed_precision(images.device):
+        with training_precision(images.device):
             scales = network.at_every_scale(images)
         return self.loss(scales, classes)
 

@@ -75,6 +75,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda" if on_gpu else "cpu", enabled=on_gpu)
 
 
+def training_precision(device: torch.device) -> torch.autocast:
+    """The same, but bfloat16 on a CPU that is built for it."""
+    return torch.autocast("cpu") if has_fast_bfloat16(device) else mixed_precision(device)
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether this is a CPU with instructions for it. Releases of torch that cannot tell are taken as no."""
     features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()

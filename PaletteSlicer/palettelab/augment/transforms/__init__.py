@@ -10,11 +10,12 @@ from palettelab.augment.transforms.geometric import Flip, Mirror, Rotate, Scale,
 from palettelab.augment.transforms.palette import FlatFill, NoiseFill, Palette
 from palettelab.augment.transforms.random_nets import Gin, Srcsm
 from palettelab.augment.transforms.redistribute import Redistribute
+from palettelab.augment.transforms.sfumato import Sfumato
 from palettelab.augment.transforms.synthseg import SynthSeg
 from palettelab.augment.transforms.tone import Brightness, Contrast, Function, Gamma, Invert
 
 GROUPS: dict[str, tuple[type[Transform], ...]] = {
-    "Synthesis": (Palette, NoiseFill, FlatFill, SynthSeg, Gin, Srcsm),
+    "Synthesis": (Sfumato, Palette, NoiseFill, FlatFill, SynthSeg, Gin, Srcsm),
     "Spatial": (Rotate, Scale, Shift, Shear, Flip, Mirror, Deform),
     "Tone": (Brightness, Contrast, Gamma, Function, Invert, Equalise, Redistribute, Bias),
     "Filters and noise": (
