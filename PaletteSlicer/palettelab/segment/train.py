@@ -8,6 +8,7 @@ from palettelab.data.channels import require_order
 from palettelab.data.check import check_cohort
 from palettelab.data.targets import Regions
 from palettelab.files import UserError
+from palettelab.files.default_recipes import TRAINING_RECIPE
 from palettelab.files.progress import Progress, silent
 from palettelab.segment.design import Design, budget_name
 from palettelab.segment.model import Model, load_model
@@ -25,7 +26,7 @@ def train(
     output: Path,
     *,
     contrast: str | None = None,
-    recipe: str = "auglab+palette",
+    recipe: str = TRAINING_RECIPE,
     design: Design | None = None,
     minutes: float | None = None,
     regions: Regions | None = None,

@@ -135,7 +135,9 @@ def _curved_(painted: Tensor, image: Tensor, foreground: Foreground, curve: Curv
     positions = painted.sub_(low).mul_(CURVE_POINTS / (high - low).clamp(min=TINY)).clamp_(0, CURVE_POINTS)
     sample = look_up(positions.view(-1), foreground.positions).ceil_()
     below = sum_by(sample, foreground.mask(foreground.values), CURVE_POINTS + 1).cumsum(0)
-    along = send(np.linspace(0, 1, CURVE_POINTS + 1), image).lerp_(below / below[-1].clamp(min=1), curve.ranked)
+    along = send(np.linspace(0, 1, CURVE_POINTS + 1), image).lerp_(
+        below / below[-1].clamp(min=1), curve.ranked
+    )
     starts, widths, rises = send(np.stack([curve.places[:-1], *np.diff([curve.places, curve.levels])]), image)
     knots = ((along[:, None] - starts) / widths).clamp_(0, 1) @ rises
     return foreground.standardise_(follow_(positions, knots), image)
