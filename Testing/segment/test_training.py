@@ -128,6 +128,18 @@ def test_loss_and_normalisation_equal_monais_and_torchs():
         torch.testing.assert_close(instance_norm(inputs[0].clone(), *inputs[1:]), theirs)
 
 
+@pytest.mark.parametrize("shape", [(6, 7, 8), (9, 8)])
+@pytest.mark.parametrize("outputs", [2, 40])
+def test_the_loss_has_monais_gradient_for_few_and_many_labels(outputs, shape):
+    logits = torch.randn(2, *shape, outputs, generator=torch.manual_seed(0)).movedim(-1, 1).requires_grad_()
+    classes = torch.randint(outputs, (2, 1, *shape))
+    ours = Loss(plan_for((9, 9, 9), (1, 1, 1), labels=tuple(range(1, outputs))), CPU)([logits], classes)
+    theirs = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)(logits, classes)
+    torch.testing.assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(loss, logits) for loss in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-8, rtol=1e-3)
+
+
 def test_regions_are_learnt_through_sigmoids():
     regions = {"core": (7,), "whole": (3, 7)}
     plan = plan_for((9, 9, 9), (1, 1, 1), labels=(3, 7), targets=Targets(regions=regions))
