@@ -68,7 +68,8 @@ def measure_training(image: np.ndarray, labels: np.ndarray) -> None:
             ("baseline", 40),
             ("palette", 40),
             ("auglab+palette", 40),
-            ("auglab+palette", 400),
+            ("sfumato", 40),
+            ("sfumato", 400),
         ):
             write_table(root / "cohort.csv", COLUMNS, rows[:scans])
             model = root / f"{recipe}-{scans}"
