@@ -174,7 +174,7 @@ def test_slicer_s_worker_names_each_cause_and_carries_on(here):
     )
     run = in_child(small_disk(DISK, 8), *steps, ask)
     assert run.code == 0, run.text
-    full, cut, memory, done = run.text.splitlines()[-4:]
+    full, cut, memory, done = [line for line in run.text.splitlines() if not line.startswith("Warning")][-4:]
     assert FULL in full, run.text
     assert "cut/weights.safetensors" in cut and "Out of memory" in memory and done == "done", run.text
 

@@ -8,7 +8,7 @@ import pytest
 
 from faults.children import in_child, killed_at_change
 from palettelab.files import UserError
-from palettelab.files.atomic import is_vacant, recover, resumable, staged_files
+from palettelab.files.atomic import PARTIAL, is_vacant, recover, resumable, staged_files
 
 NAMES = ("deep/inner.json", "deep/scan.nii", "result.json", "scan.nii", "table.csv")
 
@@ -30,6 +30,7 @@ def test_killed_before_any_change_a_result_is_the_old_one_or_the_new_one(tmp_pat
         assert texts["result.json"] == "old" or set(texts.values()) == {"new"}
         assert texts["table.csv"] == "old" or texts["scan.nii"] == texts["deep/scan.nii"] == "new"
         recover(folder)
+        assert not list(folder.glob(f"{PARTIAL}*/*"))
         [text] = {path.read_text() for path in folder.rglob("*") if path.is_file()}
         outcomes.add((len(set(texts.values())), text))
     assert outcomes == {(1, "old"), (1, "new"), (2, "new")}

@@ -31,7 +31,7 @@ def staged_files(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     After a failure nothing is left, not even `folder` if it is new. A file among `inputs` is never replaced.
     """
     stage = folder / f"{PARTIAL}{secrets.token_hex(4)}"
-    claim = stage / f"{_claim_prefix()}{os.getpid()}"
+    claim = _own_claim(stage)
     with _making(folder), naming(folder):
         recover(folder)
         stage.mkdir()
@@ -119,6 +119,10 @@ def _claim_prefix() -> str:
     return f"{PARTIAL}by-{file_name(socket.gethostname())}-process-"
 
 
+def _own_claim(stage: Path) -> Path:
+    return stage / f"{_claim_prefix()}{os.getpid()}"
+
+
 def _contents(stage: Path) -> list[Path]:
     """In the order of moving, which ends with the outermost document."""
     files = [path for path in stage.rglob("*") if path.is_file() and not path.name.startswith(PARTIAL)]
@@ -154,8 +158,12 @@ def _move(stage: Path, names: list[Path]) -> None:
 
 
 def _discard(stage: Path) -> None:
+    """The claim goes last, so that `recover` knows whose remains a kill has left."""
     with suppress(OSError):
-        (stage / _WHOLE).unlink()
+        (stage / _WHOLE).replace(_own_claim(stage))
+    with suppress(OSError):
+        for path in [path for path in stage.iterdir() if not path.name.startswith(PARTIAL)]:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
     shutil.rmtree(stage, ignore_errors=True)
 
 
