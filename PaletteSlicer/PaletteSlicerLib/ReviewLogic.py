@@ -25,6 +25,7 @@ class ReviewRequest:
     """`source` is a study's results, an adaptation, `predict`'s output or a folder of segmentations.
 
     Without an `order`, it is the worst first if there are references, or else the least certain, or random.
+    But a `limit` then takes a random sample, since the worst cases would bias the rates that merging gives.
     """
 
     source: Path
@@ -37,6 +38,8 @@ class ReviewRequest:
 
 
 def makeWorklist(request: ReviewRequest, progress: Progress = silent) -> Worklist:
+    if request.limit and not request.order:
+        request = replace(request, order="random")
     if is_study(request.source):
         worklist = Study(request.source).worklist(request.selection)
     elif request.selection != Selection():

@@ -31,9 +31,18 @@ def edit_manifest(results, change):
     (results / "study.json").write_text(json.dumps(manifest))
 
 
+def test_some_of_the_cases_are_a_random_sample_unless_the_worst_are_asked_for(results):
+    def keys(**choices):
+        return [case.key for case in makeWorklist(ReviewRequest(results, **choices)).cases]
+
+    worst, shuffled = keys(), keys(order="random")
+    assert keys(limit=5) == shuffled[:5] and set(shuffled[:5]) != set(worst[:5])
+    assert keys(limit=5, order="worst") == worst[:5]
+
+
 def test_a_study_is_listed_worst_first_with_its_other_contrasts(results):
-    worklist = makeWorklist(ReviewRequest(results, selection=STEADY, limit=3))
-    assert [case.subject for case in worklist.cases] == ["Smith3", "Smith2", "Smith1"]
+    worklist = makeWorklist(ReviewRequest(results, selection=STEADY))
+    assert [case.subject for case in worklist.cases[:3]] == ["Smith3", "Smith2", "Smith1"]
     assert worklist.label_names == NAMES
     assert [(name, path.name) for name, path in worklist.cases[0].others] == [
         ("T1w", "sub-Smith3_T1w.nii.gz")
