@@ -42,6 +42,7 @@ class PreviewPanel(Panel):
         self.ui.rerollButton.connect("clicked()", self.reroll)
         self.ui.cancelButton.connect("clicked()", self.cancel)
         self.ui.keepButton.connect("clicked()", self.keep)
+        self.ui.segmentationSelector.connect("nodeActivated(vtkMRMLNode*)", lambda _node: self.refresh())
         self._showProgress()
 
     @property

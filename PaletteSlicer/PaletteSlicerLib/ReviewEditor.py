@@ -28,6 +28,7 @@ class ReviewEditor:
         layout.addWidget(self.widget)
         self.segmentation: Any = None
         self._settings: Any = None
+        self._listed: Any = None
         self._names: Mapping[int, str] = {}
 
     def open(self, volume: Any, labels: np.ndarray, names: Mapping[int, str]) -> Work:
@@ -53,6 +54,9 @@ class ReviewEditor:
         yield
         self.widget.setSegmentationNode(node)
         yield
+        tree = slicer.mrmlScene.GetSubjectHierarchyNode()  # unless the scan is in it, a stroke logs an error
+        tree.CreateItem(tree.GetSceneItemID(), volume)
+        self._listed = volume
         self.widget.setSourceVolumeNode(volume)
         self.widget.setCurrentSegmentID(_segmentId(next(iter(names))))
 
@@ -96,7 +100,10 @@ class ReviewEditor:
                 slicer.mrmlScene.RemoveNode(self._settings)
             if self.segmentation.GetScene():
                 removeSegmentation(self.segmentation)
-            self.segmentation = self._settings = None
+            tree = slicer.mrmlScene.GetSubjectHierarchyNode()
+            if self._listed and (item := tree.GetItemByDataNode(self._listed)):
+                tree.RemoveItem(item, False)
+            self.segmentation = self._settings = self._listed = None
 
 
 def _segmentId(value: int) -> str:

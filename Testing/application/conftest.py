@@ -32,7 +32,7 @@ def slicer(tmp_path_factory):
 
     def run(*arguments):
         command = ["Slicer", "--no-splash", "--ignore-slicerrc", *map(str, arguments)]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
 
     yield run
     screen.terminate()

@@ -269,6 +269,16 @@ def check_another_volume_on_the_same_grid_never_gets_the_last_ones_labels():
     assert panel.parameters.segmentation is None
 
 
+def check_a_preview_follows_the_users_choice_of_segmentation():
+    panel, _, _ = open_preview(count=1)
+    labelled = voxels(click(panel, panel.ui.previewButton)[0])
+    box = panel.ui.segmentationSelector.findChild("QComboBox")
+    box.setCurrentIndex(0)
+    box.activated(0)
+    assert panel.parameters.segmentation is None
+    assert not np.array_equal(voxels(settled(panel)[0]), labelled)
+
+
 def check_layers_come_out_as_slicer_exports_them():
     from PaletteSlicerLib.Segmentations import layersOn, voxelsOf
 

@@ -196,6 +196,8 @@ def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     effect.modifySelectedSegmentByLabelmap(
         brush, slicer.qSlicerSegmentEditorAbstractEffect.ModificationModeAdd
     )
+    scan, tree = editor.sourceVolumeNode(), slicer.mrmlScene.GetSubjectHierarchyNode()
+    assert tree.GetItemByDataNode(scan) and tree.GetItemByDataNode(node)
     node.GetDisplayNode().SetAllSegmentsVisibility(False)
     node.GetSegmentation().GetSegment("label-7").SetName("renamed")
     stray = node.GetSegmentation().AddEmptySegment("", "stray")
@@ -210,6 +212,7 @@ def check_a_correction_keeps_values_and_hidden_segments_and_the_editors_keys():
     press(panel, "3")
     assert on_disk(panel)[0]["grades"] == ["major edits"]
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert scan.GetScene() and not tree.GetItemByDataNode(scan)
 
 
 def check_a_blinded_export_is_graded_and_merged():

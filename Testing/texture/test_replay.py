@@ -49,7 +49,8 @@ def test_a_record_is_not_replayed_without_its_labels_nor_trained_as_the_recipe(c
 
 
 @pytest.mark.parametrize(
-    ("recipe", "caution"), [("ct-rotate", "no steps in this form"), ("synthseg", "pure noise")]
+    ("recipe", "caution"),
+    [("ct-rotate", "no steps in this form"), ("synthseg", "pure noise"), ("sfumato", "only a tone curve")],
 )
 def test_variants_that_show_nothing_come_with_a_warning(cli, files, tmp_path, recipe, caution):
     assert caution in cli("augment", files[0], "--recipe", recipe, "-n", 1, "-o", tmp_path / "a").err

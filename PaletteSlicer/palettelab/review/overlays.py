@@ -36,7 +36,8 @@ def label_name(value: int, names: Mapping[int, str]) -> str:
 
 
 def label_colour(value: int) -> Colour:
-    return COLOURS[(value - 1) % len(COLOURS)]
+    """The outcomes' colours come last, so that a label is seldom taken for one."""
+    return COLOURS[(value - 1 + len(OUTCOMES)) % len(COLOURS)]
 
 
 def mapped(labels: np.ndarray, mapping: Sequence[tuple[int, int]]) -> np.ndarray:

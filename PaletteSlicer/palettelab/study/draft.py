@@ -20,7 +20,7 @@ from palettelab.study.presets import PRESETS, render_preset
 
 OWN = "recipes"
 """In place of a preset: the user's own choice of recipes."""
-OFFERED = list(dict.fromkeys(["baseline", "palette", TRAINING_RECIPE, "auglab+palette", *BUILT_IN]))
+OFFERED = list(dict.fromkeys(["baseline", "palette", TRAINING_RECIPE, *BUILT_IN]))
 COMMAND = f"palettelab study {STUDY_FILE} -o . --site site.yaml"
 SITE = """\
 # What your Slurm cluster needs to be told. Edit it, then run this in this folder, on a login node:

@@ -13,6 +13,7 @@ import torch
 from palettelab.augment.foreground import normalise, tissue_sd
 from palettelab.augment.pipeline import Pipeline
 from palettelab.augment.recipes import dump_step, find_recipe
+from palettelab.augment.transforms.sfumato import Sfumato
 from palettelab.augment.transforms.synthseg import SynthSeg
 from palettelab.data.grids import labels_onto
 from palettelab.data.label_names import left_right_pairs
@@ -100,6 +101,8 @@ class Source:
             yield f"'{pipeline.name}' has no steps in this form. Voxels move only as trained."
         if self.labels is None and any(isinstance(step, SynthSeg) and not step.em for step in pipeline.steps):
             yield "SynthSeg without EM paints from the labels, and there are none, so it gives pure noise."
+        if self.labels is None and any(isinstance(step, Sfumato) for step in pipeline.steps):
+            yield "Sfumato fades the labels, and there are none, so it gives only a tone curve."
 
     def describe(self, pipeline: Pipeline) -> dict[str, Any]:
         """What must be kept beside a seed to make its variant again, and to read its NGF."""
