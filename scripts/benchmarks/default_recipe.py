@@ -1,4 +1,4 @@
-"""Recipes on the third of three cohorts that had no part in choosing one. It takes 100 minutes on one core.
+"""Recipes on the third of three cohorts that had no part in choosing one. It takes three core-hours.
 
 Usage: python scripts/benchmarks/default_recipe.py DATA_FOLDER OUTPUT_FOLDER
 """
