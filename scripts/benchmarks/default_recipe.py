@@ -76,7 +76,7 @@ def position_only(cohort: Path, subjects: pd.Index) -> pd.DataFrame:
     """The Dice of an ellipsoid that stops short of each crop's faces by the margin that it was cut with."""
     dice = {}
     for scan in read_cohort(cohort).labelled:
-        if scan.subject in subjects and scan.subject not in dice:
+        if scan.labels and scan.subject in subjects and scan.subject not in dice:
             mask = read_labels(scan.labels)
             truth, halves = mask.array > 0, np.divide(mask.array.shape, 2)
             radii = halves - CROP_MARGIN_MM / np.array(mask.spacing)

@@ -60,7 +60,8 @@ def measure_training(image: np.ndarray, labels: np.ndarray) -> None:
         small = np.s_[::2, ::2, ::2]
         write(root / "labels.nii", Volume(labels[small].astype(np.uint8), np.eye(4)))
         for case in range(400):
-            write(root / f"{case}.nii", Volume((image[small] + case).astype(np.int16), np.eye(4)))
+            noise = np.random.default_rng(case).uniform(0.8, 1.2, image[small].shape)  # copies are refused
+            write(root / f"{case}.nii", Volume((image[small] * noise).astype(np.int16), np.eye(4)))
             rows.append(dict(zip(COLUMNS, (case, "T1w", f"{case}.nii", "labels.nii"), strict=True)))
         names = [{"index": label, "name": f"label {label}"} for label in range(1, labels.max() + 1)]
         write_table(root / "dseg.tsv", ("index", "name"), names)
@@ -69,7 +70,7 @@ def measure_training(image: np.ndarray, labels: np.ndarray) -> None:
             ("palette", 40),
             ("auglab+palette", 40),
             ("sfumato", 40),
-            ("sfumato", 400),
+            ("auglab+palette", 400),
         ):
             write_table(root / "cohort.csv", COLUMNS, rows[:scans])
             model = root / f"{recipe}-{scans}"
